@@ -1,0 +1,63 @@
+"""Runs a function of one sequence over any batch axes, after checking their shapes."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Int
+
+from crf.potentials import AXES, Potentials, given_parts, sizes_of
+
+Result = TypeVar("Result")
+
+
+def per_frame(name: str, values: ArrayLike, potentials: Potentials) -> Array:
+    """`values` as an array, which must have one entry per frame."""
+    values, frames = jnp.asarray(values), sizes_of(potentials).frames
+    if values.shape[-1:] != (frames,):
+        raise ValueError(f"{name} has shape {values.shape}, but the potentials need (..., {frames})")
+    return values
+
+
+def broadcast_batch(arrays: dict[str, Array], own_axes: dict[str, int]) -> tuple[int, ...]:
+    """The batch shape that the arrays share, once each has set its own trailing axes aside."""
+    batches = {name: array.shape[: array.ndim - own_axes[name]] for name, array in arrays.items()}
+    for name, batch in batches.items():
+        for other, other_batch in batches.items():
+            if any(a != b and 1 not in (a, b) for a, b in zip(batch[::-1], other_batch[::-1], strict=False)):
+                raise ValueError(
+                    f"{name} has shape {arrays[name].shape} and {other} has shape {arrays[other].shape}, "
+                    f"but their batch axes {batch} and {other_batch} do not broadcast"
+                )
+    return jnp.broadcast_shapes(*batches.values())
+
+
+def over_batch(
+    function: Callable[..., Result],
+    potentials: Potentials,
+    lengths: Int[ArrayLike, "*#batch"] | None,
+    **vectors: Array,
+) -> Result:
+    """Maps `function(potentials, length, **vectors)`, where each of `vectors` has one axis of its own."""
+    sizes = sizes_of(potentials)
+    parts = {name: part.astype(sizes.dtype) for name, part in given_parts(potentials).items()}
+    lengths = jnp.clip(jnp.asarray(sizes.frames if lengths is None else lengths, jnp.int32), 0, sizes.frames)
+    arrays = parts | vectors | {"lengths": lengths}
+    own_axes = {name: len(AXES[name]) for name in parts} | dict.fromkeys(vectors, 1) | {"lengths": 0}
+    batch = broadcast_batch(arrays, own_axes)
+
+    def flatten(name: str) -> Array:
+        own = arrays[name].shape[arrays[name].ndim - own_axes[name] :]
+        return jnp.broadcast_to(arrays[name], (*batch, *own)).reshape(math.prod(batch), *own)
+
+    def one(row: dict[str, Any]) -> Result:
+        row = arrays | row  # what has no batch axes is shared, not copied
+        sequence = potentials.replace(**{name: row[name] for name in parts})
+        return function(sequence, row["lengths"], **{name: row[name] for name in vectors})
+
+    if not batch:
+        return one({})
+    results = jax.vmap(one)({name: flatten(name) for name in arrays if arrays[name].ndim > own_axes[name]})
+    return jax.tree.map(lambda leaf: leaf.reshape(*batch, *leaf.shape[1:]), results)

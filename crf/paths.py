@@ -1,0 +1,82 @@
+"""Segmentations, and how they are read back from the recursion's choices."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from crf.potentials import Sizes
+from crf.recursion import Choices, Edges, Sweep
+
+
+class Path(NamedTuple):
+    """A labelled segmentation. One that does not exist has score `-inf`, labels -1 and no starts.
+
+    Attributes:
+        labels: the label of each frame, -1 in padding.
+        starts: True where a segment begins.
+        score: the sum of the potentials that it uses.
+    """
+
+    labels: Int[Array, "*batch T"]
+    starts: Bool[Array, "*batch T"]
+    score: Float[Array, "*batch"]
+
+
+def trace_back(
+    swept: Sweep, length: Int[Array, ""], edges: Edges | None = None
+) -> tuple[Path, Int[Array, "W T"]]:
+    """Each path that the semiring chose, by state, and the edge by which each of its segments was entered."""
+    assert swept.last_state is not None
+    width, frames = len(swept.last_state), len(swept.offsets)
+    overrunning = swept.max_duration
+
+    def step(
+        after: tuple[Array, ...], now: tuple[Array, Choices]
+    ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        # `slot` is the place in the ring at the next frame; 0 there means that a segment closes here.
+        (state, slot, rank), (t, choices) = after, now
+
+        def look_up(choice: Array | None, rank: Array) -> tuple[Array, Array]:
+            assert choice is not None
+            return jnp.divmod(choice[rank, jnp.minimum(state, choice.shape[1] - 1)], width)
+
+        here = jnp.where(
+            slot == 0, jnp.stack(look_up(choices.closed_from, rank)), jnp.stack([slot - 1, rank])
+        )
+        if choices.overran_from is not None:
+            again, overran_rank = look_up(choices.overran_from, rank)
+            here = jnp.where(slot == overrunning, jnp.stack([overrunning - 1 + again, overran_rank]), here)
+        slot, rank = here
+
+        edge, source_rank = look_up(choices.entered_from, rank)
+        source = edge if edges is None else edges.sources[edge, state].astype(edge.dtype)
+        before = jnp.where(slot == 0, source, state), slot, jnp.where(slot == 0, source_rank, rank)
+        before_or_padding = tuple(
+            jnp.where(t < length, new, old) for new, old in zip(before, after, strict=True)
+        )
+        return before_or_padding, (state, slot == 0, edge)
+
+    def follow(last: Array) -> tuple[Array, ...]:
+        state, rank = jnp.divmod(last, width)
+        end: tuple[Array, ...] = state, jnp.zeros_like(state), rank
+        return lax.scan(step, end, (t, swept.choices), reverse=True)[1]
+
+    t = jnp.arange(frames)
+    states, starts, taken = jax.vmap(follow)(swept.last_state)
+    score = jnp.broadcast_to(swept.score, (width,))
+    real = (t < length)[None] & (score > -jnp.inf)[:, None]
+    return Path(jnp.where(real, states, -1), real & starts, score), jnp.where(real, taken, -1)
+
+
+def first(paths: Path) -> Path:
+    return Path(*(field[0] for field in paths))
+
+
+def by_label(path: Path, sizes: Sizes) -> Path:
+    """Replaces hidden states by their labels."""
+    return path._replace(
+        labels=jnp.where(path.labels < 0, -1, jnp.asarray(sizes.label_of_state)[path.labels])
+    )
