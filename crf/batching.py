@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Int
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from crf.potentials import AXES, Potentials, given_parts, sizes_of
 
+Lengths = Int[ArrayLike, "*#batch"] | None
 Result = TypeVar("Result")
 
 
@@ -37,16 +38,25 @@ def broadcast_batch(arrays: dict[str, Array], own_axes: dict[str, int]) -> tuple
 def over_batch(
     function: Callable[..., Result],
     potentials: Potentials,
-    lengths: Int[ArrayLike, "*#batch"] | None,
-    **vectors: Array,
+    lengths: Lengths,
+    key: PRNGKeyArray | None = None,
+    /,
+    **vectors: Array | None,
 ) -> Result:
-    """Maps `function(potentials, length, **vectors)`, where each of `vectors` has one axis of its own."""
+    """Maps `function(potentials, length, **vectors)`, where each of `vectors` has one axis of its own.
+
+    Vectors that are None are not passed on. Given a `key`, each sequence gets its own as a further keyword.
+    """
+    given = {name: vector for name, vector in vectors.items() if vector is not None}
     sizes = sizes_of(potentials)
     parts = {name: part.astype(sizes.dtype) for name, part in given_parts(potentials).items()}
     lengths = jnp.clip(jnp.asarray(sizes.frames if lengths is None else lengths, jnp.int32), 0, sizes.frames)
-    arrays = parts | vectors | {"lengths": lengths}
-    own_axes = {name: len(AXES[name]) for name in parts} | dict.fromkeys(vectors, 1) | {"lengths": 0}
+    arrays = parts | given | {"lengths": lengths}
+    own_axes = {name: len(AXES[name]) for name in parts} | dict.fromkeys(given, 1) | {"lengths": 0}
     batch = broadcast_batch(arrays, own_axes)
+    if key is not None:
+        arrays["key"] = given["key"] = jax.random.split(key, batch)
+        own_axes["key"] = key.ndim
 
     def flatten(name: str) -> Array:
         own = arrays[name].shape[arrays[name].ndim - own_axes[name] :]
@@ -55,7 +65,7 @@ def over_batch(
     def one(row: dict[str, Any]) -> Result:
         row = arrays | row  # what has no batch axes is shared, not copied
         sequence = potentials.replace(**{name: row[name] for name in parts})
-        return function(sequence, row["lengths"], **{name: row[name] for name in vectors})
+        return function(sequence, row["lengths"], **{name: row[name] for name in given})
 
     if not batch:
         return one({})

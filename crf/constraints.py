@@ -1,10 +1,15 @@
 """Constraints. Each takes potentials and returns them with `-inf` wherever it is broken."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Int
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from crf.batching import broadcast_batch, per_frame
 from crf.potentials import AXES, Potentials, given_parts, sizes_of
+
+Bounds = int | Sequence[int | None]
 
 
 def pin_labels(potentials: Potentials, labels: Int[ArrayLike, "*#batch T"]) -> Potentials:
@@ -31,6 +36,61 @@ def pin_boundaries(
     known &= t > 0
     potentials = _forbid(potentials, "boundary", "starts", (known & ~starts)[..., None])
     return _forbid(potentials, "continuation", "starts", (known & starts)[..., None])
+
+
+def forbid_transitions(potentials: Potentials, forbidden: Bool[ArrayLike, "*#batch labels labels"]) -> Potentials:
+    """Forbids a segment of label `next` after one of label `previous` where `forbidden[previous, next]` is True."""
+    sizes, forbidden = sizes_of(potentials), jnp.asarray(forbidden, bool)
+    if forbidden.shape[-2:] != (sizes.labels, sizes.labels):
+        raise ValueError(
+            f"forbidden has shape {forbidden.shape}, but the potentials need (..., {sizes.labels}, {sizes.labels})"
+        )
+    label = sizes.label_of_state
+    return _forbid(potentials, "transition", "forbidden", forbidden[..., label[:, None], label[None]])
+
+
+def allow_long_segments(potentials: Potentials, overrun: Float[ArrayLike, "*#batch #C"] = 0.0) -> Potentials:
+    """Lets segments outlast K: the last duration means "K or more", and each further frame scores `overrun`.
+
+    It also forbids a label to follow itself. So each labelling of the frames has exactly one segmentation,
+    and a long event is not counted once for every way to cut it up.
+    """
+    sizes, overrun = sizes_of(potentials), jnp.asarray(overrun)
+    potentials = potentials.replace(overrun=jnp.full(sizes.states, overrun) if overrun.ndim == 0 else overrun)
+    return forbid_transitions(potentials, np.eye(sizes.labels, dtype=bool))
+
+
+def limit_durations(
+    potentials: Potentials, *, minimum: Bounds | None = None, maximum: Bounds | None = None
+) -> Potentials:
+    """Keeps each label's segments between two lengths, in frames, both included.
+
+    A bound is one Python number for all labels or one for each, and None sets no bound. It cannot raise K.
+    With `allow_long_segments`, call this second: a label with a maximum then no longer outlasts K.
+    """
+    sizes = sizes_of(potentials)
+    least = bounds_by_label("minimum", minimum, sizes.labels, 1)
+    most = bounds_by_label("maximum", maximum, sizes.labels, np.inf)
+    if (least > most).any():
+        raise ValueError(f"minimum is {minimum}, which is above the maximum of {maximum}")
+    beyond = (most > sizes.max_duration) & (most < np.inf) & (potentials.overrun is not None)
+    if (least > sizes.max_duration).any() or beyond.any():
+        raise ValueError(
+            f"minimum is {minimum} and maximum is {maximum}, but the potentials tell durations apart only up to "
+            f"K = {sizes.max_duration}: give duration or segment scores with a larger K"
+        )
+    least, most = least[sizes.label_of_state], most[sizes.label_of_state]
+    if potentials.overrun is not None:
+        potentials = _forbid(potentials, "overrun", "maximum", jnp.asarray(most < np.inf))
+    durations = np.arange(1, sizes.max_duration + 1)[:, None]
+    return _forbid(potentials, "duration", "minimum", jnp.asarray((durations < least) | (durations > most)))
+
+
+def bounds_by_label(name: str, bounds: Bounds | None, labels: int, unset: float) -> Float[np.ndarray, " labels"]:
+    each = np.array(bounds, float)  # None becomes NaN
+    if each.shape not in ((), (labels,)):
+        raise ValueError(f"{name} has shape {each.shape}, but the potentials need () or ({labels},)")
+    return np.broadcast_to(np.where(np.isnan(each), unset, each), labels)
 
 
 def _forbid(potentials: Potentials, name: str, argument: str, where: Bool[Array, "..."]) -> Potentials:

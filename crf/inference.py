@@ -1,39 +1,42 @@
 """Exact queries of a semi-Markov CRF (Do and Artières), each in O(T(KC + C²)).
 
 `lengths` gives the number of real frames of each row. The rest is padding, and may hold anything.
+`ties` makes groups of known segments share a label. `by_state` keeps hidden modes apart in the result.
 """
 
+import dataclasses
 import functools
 
 import jax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from crf.batching import over_batch, per_frame
+from crf.batching import Lengths, over_batch, per_frame
 from crf.constraints import pin_boundaries, pin_labels
 from crf.paths import Path, by_label, first, trace_back
 from crf.posteriors import Marginals, expected_use
 from crf.potentials import Potentials, sizes_of
-from crf.recursion import log_ratio, sweep
-from crf.semirings import Best, Sum
-
-Lengths = Int[ArrayLike, "*#batch"] | None
+from crf.recursion import Total, log_ratio, sweep
+from crf.semirings import Best, Draws, Entropy, KBest, Sum
+from crf.ties import Ties, scores_transitions, solve_tied
 
 
 @jax.jit
-def log_partition(potentials: Potentials, *, lengths: Lengths = None) -> Float[Array, "*batch"]:
+def log_partition(
+    potentials: Potentials, *, lengths: Lengths = None, ties: Ties | None = None
+) -> Float[Array, "*batch"]:
     """log Z of Equation 1: the log of the summed weight of all labelled segmentations.
 
     It is 0 for a row of length 0, and `-inf` with a zero gradient where everything is forbidden.
 
-    >>> import jax.numpy as jnp
     >>> round(float(jnp.exp(log_partition(Potentials(frame=jnp.zeros((3, 2)))))))  # 2 labels, 3 frames
     8
     """
-    return over_batch(_log_partition, potentials, lengths)
 
+    def one(potentials: Potentials, length: Array, groups: Array | None = None) -> Array:
+        return _total(potentials, length, ties, groups).score[0]
 
-def _log_partition(potentials: Potentials, length: Int[Array, ""]) -> Float[Array, ""]:
-    return sweep(potentials, length, Sum()).score[0]
+    return over_batch(one, potentials, lengths, groups=_groups(ties, potentials))
 
 
 @functools.partial(jax.jit, static_argnames=("segment", "transition_at", "by_state"))
@@ -41,45 +44,52 @@ def marginals(
     potentials: Potentials,
     *,
     lengths: Lengths = None,
+    ties: Ties | None = None,
     segment: bool = False,
     transition_at: bool = False,
     by_state: bool = False,
 ) -> Marginals:
-    """The probabilities of frames, boundaries, durations and transitions.
+    """The probabilities of frames, boundaries, durations and transitions, by label.
 
-    Args:
-        potentials: the scores.
-        lengths: the number of real frames of each row.
-        segment: also return the probability of every candidate segment, [..., T, K, C].
-        transition_at: also return the probability of every transition at every frame, [..., T, C, C].
-        by_state: keep hidden modes apart, instead of summing them into their labels.
+    Two large results come only on request: with `segment` the probability of every candidate segment, and
+    with `transition_at` that of every transition at every frame.
     """
-    names = ["frame", "boundary", "duration", "transition"]
-    names += ["segment"] * segment + ["transition_at"] * transition_at
+    names = ["frame", "boundary", "duration"] + ["segment"] * segment + ["transition_at"] * transition_at
+    if ties is None or transition_at or scores_transitions(potentials):
+        names.append("transition")
 
-    def one(potentials: Potentials, length: Array) -> Marginals:
-        return Marginals(
-            **expected_use(lambda scores: _log_partition(scores, length), potentials, names, by_state)
-        )
+    def one(potentials: Potentials, length: Array, groups: Array | None = None) -> Marginals:
+        def log_z(scores: Potentials) -> Array:
+            return _total(scores, length, ties, groups).score[0]
 
-    return over_batch(one, potentials, lengths)
+        return Marginals(**expected_use(log_z, potentials, names, by_state))
+
+    return over_batch(one, potentials, lengths, groups=_groups(ties, potentials))
 
 
 @functools.partial(jax.jit, static_argnames="by_state")
-def viterbi(potentials: Potentials, *, lengths: Lengths = None, by_state: bool = False) -> Path:
+def viterbi(
+    potentials: Potentials, *, lengths: Lengths = None, ties: Ties | None = None, by_state: bool = False
+) -> Path:
     """The best labelled segmentation. Hidden modes are maximised over, as in Equation 6.
 
-    With `by_state`, `labels` holds the hidden states.
-
-    >>> import jax.numpy as jnp
     >>> viterbi(Potentials(frame=jnp.array([[1.0, 0.0], [0.0, 2.0]]))).labels.tolist()
     [0, 1]
     """
 
-    def one(potentials: Potentials, length: Array) -> Path:
-        return first(trace_back(sweep(potentials, length, Best()), length)[0])
+    def one(potentials: Potentials, length: Array, groups: Array | None = None) -> Path:
+        if ties is None or groups is None:
+            swept = sweep(potentials, length, Best())
+        else:
+            total, labels = solve_tied(potentials, length, dataclasses.replace(ties, groups=groups), Best())
+            assert labels is not None
+            swept = sweep(pin_labels(potentials, labels), length, Best())  # finds the modes
+            swept = swept._replace(
+                total=swept.total._replace(value=jnp.where(jnp.isfinite(total.value), swept.total.value, total.value))
+            )
+        return first(trace_back(swept, length)[0])
 
-    path = over_batch(one, potentials, lengths)
+    path = over_batch(one, potentials, lengths, groups=_groups(ties, potentials))
     return path if by_state else by_label(path, sizes_of(potentials))
 
 
@@ -90,26 +100,89 @@ def log_prob(
     *,
     starts: Bool[ArrayLike, "*#batch T"] | None = None,
     lengths: Lengths = None,
+    ties: Ties | None = None,
 ) -> Float[Array, "*batch"]:
     """The log-likelihood (Equation 3), summed over every segmentation and mode that fits what is given.
 
-    Args:
-        potentials: the scores.
-        labels: the label of each frame, or -1 where it is unknown.
-        starts: True where a segment begins. Left out, a run of one label may be any number of segments.
-        lengths: the number of real frames of each row.
-
-    Returns:
-        At most 0. Where nothing agrees it is `-inf`, with a zero gradient.
+    `labels` holds the label of each frame, or -1 where it is unknown. `starts` is True where a segment begins;
+    left out, a run of one label may be any number of segments. The result is at most 0. Where nothing fits it
+    is `-inf`, with a zero gradient.
     """
-    given = {"labels": per_frame("labels", labels, potentials)}
-    if starts is not None:
-        given["starts"] = per_frame("starts", starts, potentials)
 
-    def one(potentials: Potentials, length: Array, labels: Array, starts: Array | None = None) -> Array:
-        agreeing = pin_labels(potentials, labels)
+    def one(
+        potentials: Potentials,
+        length: Array,
+        labels: Array,
+        starts: Array | None = None,
+        groups: Array | None = None,
+    ) -> Array:
+        fitting = pin_labels(potentials, labels)
         if starts is not None:
-            agreeing = pin_boundaries(agreeing, starts)
-        return log_ratio(sweep(agreeing, length, Sum()), sweep(potentials, length, Sum()))
+            fitting = pin_boundaries(fitting, starts)
+        return log_ratio(_total(fitting, length, ties, groups), _total(potentials, length, ties, groups))
 
-    return over_batch(one, potentials, lengths, **given)
+    return over_batch(
+        one,
+        potentials,
+        lengths,
+        labels=per_frame("labels", labels, potentials),
+        starts=None if starts is None else per_frame("starts", starts, potentials),
+        groups=_groups(ties, potentials),
+    )
+
+
+@functools.partial(jax.jit, static_argnames=("k", "by_state"))
+def k_best(potentials: Potentials, k: int, *, lengths: Lengths = None, by_state: bool = False) -> Path:
+    """The k best segmentations, best first, with `labels` of shape [..., k, T].
+
+    If fewer exist, the rest have score `-inf` and labels -1. Paths that differ only in modes count apart.
+    """
+    if k < 1:
+        raise ValueError(f"k is {k}, but must be at least 1")
+
+    def one(potentials: Potentials, length: Array) -> Path:
+        return trace_back(sweep(potentials, length, KBest(k)), length)[0]
+
+    paths = over_batch(one, potentials, lengths)
+    return paths if by_state else by_label(paths, sizes_of(potentials))
+
+
+@functools.partial(jax.jit, static_argnames=("num_samples", "by_state"))
+def sample(
+    potentials: Potentials,
+    key: PRNGKeyArray,
+    num_samples: int = 1,
+    *,
+    lengths: Lengths = None,
+    by_state: bool = False,
+) -> Path:
+    """Independent, exact draws of segmentations, with `labels` of shape [..., num_samples, T]."""
+    if num_samples < 1:
+        raise ValueError(f"num_samples is {num_samples}, but must be at least 1")
+
+    def one(potentials: Potentials, length: Array, key: PRNGKeyArray) -> Path:
+        return trace_back(sweep(potentials, length, Draws(num_samples), key=key), length)[0]
+
+    paths = over_batch(one, potentials, lengths, key)
+    return paths if by_state else by_label(paths, sizes_of(potentials))
+
+
+@jax.jit
+def entropy(potentials: Potentials, *, lengths: Lengths = None) -> Float[Array, "*batch"]:
+    """The entropy over segmentations and their hidden modes, in nats. It is 0 where everything is forbidden."""
+
+    def one(potentials: Potentials, length: Array) -> Array:
+        return sweep(potentials, length, Entropy()).total.value[1]
+
+    return over_batch(one, potentials, lengths)
+
+
+def _groups(ties: Ties | None, potentials: Potentials) -> Int[Array, "*batch T"] | None:
+    return None if ties is None else per_frame("groups", ties.groups, potentials)
+
+
+def _total(potentials: Potentials, length: Array, ties: Ties | None, groups: Int[Array, " T"] | None) -> Total:
+    """`groups` is this sequence's row of the ties."""
+    if ties is None or groups is None:
+        return sweep(potentials, length, Sum()).total
+    return solve_tied(potentials, length, dataclasses.replace(ties, groups=groups), Sum())[0]

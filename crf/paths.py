@@ -1,9 +1,11 @@
 """Segmentations, and how they are read back from the recursion's choices."""
 
+import itertools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
@@ -25,17 +27,13 @@ class Path(NamedTuple):
     score: Float[Array, "*batch"]
 
 
-def trace_back(
-    swept: Sweep, length: Int[Array, ""], edges: Edges | None = None
-) -> tuple[Path, Int[Array, "W T"]]:
+def trace_back(swept: Sweep, length: Int[Array, ""], edges: Edges | None = None) -> tuple[Path, Int[Array, "W T"]]:
     """Each path that the semiring chose, by state, and the edge by which each of its segments was entered."""
     assert swept.last_state is not None
-    width, frames = len(swept.last_state), len(swept.offsets)
+    width, frames = len(swept.last_state), len(swept.total.offsets)
     overrunning = swept.max_duration
 
-    def step(
-        after: tuple[Array, ...], now: tuple[Array, Choices]
-    ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    def step(after: tuple[Array, ...], now: tuple[Array, Choices]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         # `slot` is the place in the ring at the next frame; 0 there means that a segment closes here.
         (state, slot, rank), (t, choices) = after, now
 
@@ -43,9 +41,7 @@ def trace_back(
             assert choice is not None
             return jnp.divmod(choice[rank, jnp.minimum(state, choice.shape[1] - 1)], width)
 
-        here = jnp.where(
-            slot == 0, jnp.stack(look_up(choices.closed_from, rank)), jnp.stack([slot - 1, rank])
-        )
+        here = jnp.where(slot == 0, jnp.stack(look_up(choices.closed_from, rank)), jnp.stack([slot - 1, rank]))
         if choices.overran_from is not None:
             again, overran_rank = look_up(choices.overran_from, rank)
             here = jnp.where(slot == overrunning, jnp.stack([overrunning - 1 + again, overran_rank]), here)
@@ -54,9 +50,7 @@ def trace_back(
         edge, source_rank = look_up(choices.entered_from, rank)
         source = edge if edges is None else edges.sources[edge, state].astype(edge.dtype)
         before = jnp.where(slot == 0, source, state), slot, jnp.where(slot == 0, source_rank, rank)
-        before_or_padding = tuple(
-            jnp.where(t < length, new, old) for new, old in zip(before, after, strict=True)
-        )
+        before_or_padding = tuple(jnp.where(t < length, new, old) for new, old in zip(before, after, strict=True))
         return before_or_padding, (state, slot == 0, edge)
 
     def follow(last: Array) -> tuple[Array, ...]:
@@ -66,7 +60,7 @@ def trace_back(
 
     t = jnp.arange(frames)
     states, starts, taken = jax.vmap(follow)(swept.last_state)
-    score = jnp.broadcast_to(swept.score, (width,))
+    score = swept.total.score[-width:]
     real = (t < length)[None] & (score > -jnp.inf)[:, None]
     return Path(jnp.where(real, states, -1), real & starts, score), jnp.where(real, taken, -1)
 
@@ -77,6 +71,19 @@ def first(paths: Path) -> Path:
 
 def by_label(path: Path, sizes: Sizes) -> Path:
     """Replaces hidden states by their labels."""
-    return path._replace(
-        labels=jnp.where(path.labels < 0, -1, jnp.asarray(sizes.label_of_state)[path.labels])
-    )
+    return path._replace(labels=jnp.where(path.labels < 0, -1, jnp.asarray(sizes.label_of_state)[path.labels]))
+
+
+def to_segments(path: Path) -> list:
+    """A path as a list of `(start, end, label)`, where `end` is the frame after the segment's last.
+
+    Batch axes become nested lists. Its length depends on the values, so this cannot run under `jit`.
+
+    >>> to_segments(Path(jnp.array([2, 2, 0, -1]), jnp.array([True, False, True, False]), jnp.array(0.0)))
+    [(0, 2, 2), (2, 3, 0)]
+    """
+    path = jax.device_get(path)
+    if np.ndim(path.labels) > 1:
+        return [to_segments(Path(*row)) for row in zip(*path, strict=True)]
+    edges = [*np.flatnonzero(path.starts).tolist(), int(np.sum(path.labels >= 0))]
+    return [(start, end, int(path.labels[start])) for start, end in itertools.pairwise(edges)]

@@ -17,7 +17,8 @@ class Marginals(NamedTuple):
         frame: the probability that frame t has label c.
         boundary: the probability that a segment of label c starts at t.
         duration: the expected number of segments of label c that last d + 1.
-        transition: the expected number of times that each transition is made.
+        transition: the expected number of times that each transition is made. With `ties`, only if the
+            potentials score transitions.
         segment: on request, the probability of the segment of label c that starts at s and lasts d + 1.
         transition_at: on request, the probability of each transition into a segment that starts at s.
     """
@@ -25,7 +26,7 @@ class Marginals(NamedTuple):
     frame: Float[Array, "*batch T C"]
     boundary: Float[Array, "*batch T C"]
     duration: Float[Array, "*batch K C"]
-    transition: Float[Array, "*batch C C"]
+    transition: Float[Array, "*batch C C"] | None = None
     segment: Float[Array, "*batch T K C"] | None = None
     transition_at: Float[Array, "*batch T C C"] | None = None
 

@@ -90,6 +90,12 @@ class Sizes:
     def label_of_state(self) -> Int[np.ndarray, " C"]:
         return np.repeat(np.arange(self.labels, dtype=np.int32), self.modes)
 
+    @property
+    def states_of_label(self) -> Int[np.ndarray, "labels most_modes"]:
+        """-1 where a label has fewer modes than another."""
+        mode, modes = np.arange(max(self.modes)), np.array(self.modes)[:, None]
+        return np.where(mode < modes, modes.cumsum(0) - modes + mode, -1).astype(np.int32)
+
     def shape_of(self, part: str) -> tuple[int, ...]:
         size = {"T": self.frames, "K": self.max_duration, "C": self.states}
         return tuple(size[axis] for axis in AXES[part])

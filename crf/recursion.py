@@ -32,18 +32,22 @@ class Choices(NamedTuple):
     overran_from: Choice
 
 
-class Sweep(NamedTuple):
-    """The result is `value` times the sum of `offsets`. They are kept apart to keep float32 precise."""
+class Total(NamedTuple):
+    """Paths added up: `value` times the sum of `offsets`. They are kept apart to keep float32 precise."""
 
     value: Float[Array, " W"]
     offsets: Float[Array, " T"]
-    choices: Choices
-    last_state: Choice
-    max_duration: int
 
     @property
     def score(self) -> Float[Array, " W"]:
         return jnp.where(self.value == -jnp.inf, -jnp.inf, self.value + self.offsets.sum())
+
+
+class Sweep(NamedTuple):
+    total: Total
+    choices: Choices
+    last_state: Choice
+    max_duration: int
 
 
 def sweep(
@@ -71,15 +75,11 @@ def sweep(
 
     # Recomputing a step in the backward pass keeps its [C, C] scores out of memory.
     @functools.partial(jax.checkpoint, prevent_cse=False)
-    def step(
-        carry: tuple[Value, Value], now: dict[str, Any]
-    ) -> tuple[tuple[Value, Value], tuple[Array, Choices]]:
+    def step(carry: tuple[Value, Value], now: dict[str, Any]) -> tuple[tuple[Value, Value], tuple[Array, Choices]]:
         running, closed = carry
         keys = now.get("keys", (None, None, None))
 
-        moves = [
-            scores for scores in (parts.get("transition"), now.get("transition_at")) if scores is not None
-        ]
+        moves = [scores for scores in (parts.get("transition"), now.get("transition_at")) if scores is not None]
         previous = closed[:, :, None] if edges is None else closed[:, edges.sources]
         if moves:
             previous = jnp.broadcast_to(previous, (len(closed), *moves[0].shape))
@@ -113,12 +113,10 @@ def sweep(
     (_, closed), (offsets, choices) = lax.scan(step, (running, nothing), by_frame)
     value, last_state = semiring.plus(semiring.times(closed, parts.get("end", zeros)), last_key)
     value = jnp.where(length == 0, semiring.lift(zeros[0]), value)
-    return Sweep(value, offsets, choices, last_state, max_duration)
+    return Sweep(Total(value, offsets), choices, last_state, max_duration)
 
 
-def _by_frame(
-    parts: dict[str, Array], length: Int[Array, ""], frames: int, max_duration: int
-) -> dict[str, Array]:
+def _by_frame(parts: dict[str, Array], length: Int[Array, ""], frames: int, max_duration: int) -> dict[str, Array]:
     """What the scan reads at each frame, with zeros for all that is unused, since that may hold NaN."""
     t = jnp.arange(frames)
     by_frame = {"t": t}
@@ -134,8 +132,8 @@ def _by_frame(
     return by_frame
 
 
-def log_ratio(part: Sweep, whole: Sweep) -> Float[Array, ""]:
-    """The log of the share that some segmentations have of all, from two sweeps in `Sum`."""
+def log_ratio(part: Total, whole: Total) -> Float[Array, ""]:
+    """The log of the share that some segmentations have of all, from two totals in `Sum`."""
     impossible = part.value[0] == -jnp.inf
     # Frame by frame: the two totals can be huge, and their difference small.
     ratio = (part.offsets - whole.offsets).sum() + jnp.where(impossible, 0, part.value[0] - whole.value[0])

@@ -3,6 +3,9 @@
 A value has a leading axis of the semiring's width, and its row 0 is always a score in log space.
 """
 
+import dataclasses
+
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -45,3 +48,57 @@ class Best(Sum):
 
     def plus(self, value: Float[Array, "W A *shape"], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
         return value.max(1), value.argmax(1).astype(jnp.int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class KBest(Sum):
+    """The scores of the k best paths, in order."""
+
+    k: int
+
+    def lift(self, scores: Float[Array, "*shape"]) -> Value:
+        return jnp.full((self.k, *scores.shape), -jnp.inf, scores.dtype).at[0].set(scores)
+
+    def plus(self, value: Float[Array, "W A *shape"], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
+        candidates = jnp.moveaxis(value, (1, 0), (-2, -1)).reshape(*value.shape[2:], -1)
+        scores, choice = lax.top_k(candidates, self.k)
+        return jnp.moveaxis(scores, -1, 0), jnp.moveaxis(choice, -1, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Draws(Sum):
+    """Row 0 is as in `Sum`. Each further row is the score of a path drawn in proportion to its weight."""
+
+    count: int
+
+    def lift(self, scores: Float[Array, "*shape"]) -> Value:
+        return jnp.broadcast_to(scores, (1 + self.count, *scores.shape))
+
+    def plus(self, value: Float[Array, "W A *shape"], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
+        assert key is not None
+        weights = value[:1] - finite_or_zero(value[:1].max(1, keepdims=True))  # a huge score would round the noise
+        drawn = jax.random.categorical(key, jnp.broadcast_to(weights, value[1:].shape), axis=1).astype(jnp.int32)
+        scores = jnp.take_along_axis(value[1:], drawn[:, None], axis=1)[:, 0]
+        rank = lax.broadcasted_iota(jnp.int32, drawn.shape, 0)
+        return jnp.concatenate([log_sum_exp(value[:1], 1), scores]), drawn * self.count + rank
+
+
+class Entropy(Sum):
+    """Row 0 is as in `Sum`, and row 1 is the entropy of the paths. `log Z - E[score]` would cancel badly."""
+
+    def lift(self, scores: Float[Array, "*shape"]) -> Value:
+        return jnp.stack([scores, jnp.zeros_like(scores)])
+
+    def times(self, value: Value, scores: Float[Array, "*#shape"]) -> Value:
+        return value + self.lift(jnp.broadcast_to(scores, value.shape[1:]))
+
+    def plus(self, value: Float[Array, "W A *shape"], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
+        scores, entropies = value
+        scores -= finite_or_zero(scores.max(0, keepdims=True))
+        possible = scores != -jnp.inf
+        log_share = jnp.where(possible, scores - log_sum_exp(scores, 0)[None], 0)
+        share = jnp.where(possible, jnp.exp(log_share), 0)
+        # Averaging only the excess keeps the rounding of the shares from scaling a large entropy.
+        base = lax.stop_gradient((share * entropies).sum(0, keepdims=True))
+        entropy = base[0] + (share * (entropies - base - log_share)).sum(0)
+        return jnp.stack([log_sum_exp(value[0], 0), entropy]), None

@@ -99,9 +99,7 @@ def max_duration_of(potentials):
 
 def enumerate_all(potentials, length):
     """Every segmentation that is not forbidden, best first. Frames are padded to T."""
-    parts = {
-        name: np.asarray(part, float) for name in SHAPES if (part := getattr(potentials, name)) is not None
-    }
+    parts = {name: np.asarray(part, float) for name in SHAPES if (part := getattr(potentials, name)) is not None}
     max_duration, label = max_duration_of(potentials), label_of_state(potentials)
     found = []
     for segments in _segmentations(0, length, length if "overrun" in parts else max_duration, C):
@@ -132,6 +130,4 @@ def expected_use(segmentations, max_duration):
 
 
 def agrees(segmentation, labels, length):
-    return all(
-        given in (-1, label) for given, label in zip(labels[:length], segmentation.labels, strict=False)
-    )
+    return all(given in (-1, label) for given, label in zip(labels[:length], segmentation.labels, strict=False))

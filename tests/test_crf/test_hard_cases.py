@@ -42,9 +42,7 @@ def test_rows_are_as_if_alone_whatever_the_padding_holds():
 
 @pytest.mark.parametrize("frame", [[[0, 17]], [[0, 17], [0, 17]], [[1e4, 1e4 + 40], [-3, 90]]])
 def test_log_likelihood_is_never_positive(frame):
-    potentials = crf.Potentials(
-        frame=np.float32(frame), transition=normal(0, 50, 2, 2), duration=normal(1, 50, 2, 2)
-    )
+    potentials = crf.Potentials(frame=np.float32(frame), transition=normal(0, 50, 2, 2), duration=normal(1, 50, 2, 2))
     found = crf.log_prob(potentials, np.ones(len(frame), int))
     assert (found <= 0).all() and (found > -1e-3).all()
 
@@ -52,17 +50,13 @@ def test_log_likelihood_is_never_positive(frame):
 def test_ring_with_a_label_that_nothing_reaches():
     transition = np.full((7, 7), -INF, np.float32)
     transition[np.arange(6), (np.arange(6) + 1) % 6] = 0
-    potentials = crf.Potentials(
-        frame=normal(0, 9, 7), transition=transition, start=np.float32([0] + [-INF] * 6)
-    )
+    potentials = crf.Potentials(frame=normal(0, 9, 7), transition=transition, start=np.float32([0] + [-INF] * 6))
     assert_array_equal(crf.marginals(potentials).frame, np.eye(7)[np.arange(9) % 6])
     assert all(np.isfinite(part).all() for part in jax.tree.leaves(jax.grad(crf.log_partition)(potentials)))
 
 
 def test_forbidden_transition_beats_any_score():
-    potentials = crf.Potentials(
-        frame=np.float32([[1e6, 0], [1, 1e6]]), transition=np.float32([[0, -INF], [0, 0]])
-    )
+    potentials = crf.Potentials(frame=np.float32([[1e6, 0], [1, 1e6]]), transition=np.float32([[0, -INF], [0, 0]]))
     assert_array_equal(crf.viterbi(potentials).labels, [0, 0])
     assert crf.marginals(potentials).transition[0, 1] == 0
     assert crf.log_prob(potentials, np.array([0, 1])) == -INF
@@ -81,9 +75,7 @@ def test_one_huge_score_leaves_the_rest_precise(part, score):
 
 
 def test_a_hundred_thousand_frames_in_float32():
-    potentials = crf.Potentials(
-        frame=3 * normal(0, 100_000, 3), duration=normal(1, 4, 3), transition=normal(2, 3, 3)
-    )
+    potentials = crf.Potentials(frame=3 * normal(0, 100_000, 3), duration=normal(1, 4, 3), transition=normal(2, 3, 3))
     labels = np.asarray(crf.viterbi(potentials).labels)
     single, likelihood = crf.marginals(potentials).frame, crf.log_prob(potentials, labels)
     with jax.enable_x64():

@@ -34,9 +34,7 @@ def test_log_partition(problem):
 @given(problems())
 def test_marginals(problem):
     potentials, length, _ = problem
-    expected = enumeration.expected_use(
-        enumerate_all(potentials, length), enumeration.max_duration_of(potentials)
-    )
+    expected = enumeration.expected_use(enumerate_all(potentials, length), enumeration.max_duration_of(potentials))
     by_state = crf.marginals(potentials, lengths=length, segment=True, transition_at=True, by_state=True)
     for name, found in by_state._asdict().items():
         assert_allclose(found, expected[name], atol=1e-5, err_msg=name)
@@ -66,9 +64,7 @@ def test_log_prob_of_partial_labels_and_its_gradient(problem):
     )
     for name in enumeration.SHAPES:
         if (found := getattr(gradient, name)) is not None:
-            assert_allclose(
-                found, given_labels[name] - free[name] if agreeing else 0, atol=1e-5, err_msg=name
-            )
+            assert_allclose(found, given_labels[name] - free[name] if agreeing else 0, atol=1e-5, err_msg=name)
 
 
 @given(problems())
@@ -121,9 +117,7 @@ def test_vmap_jvp_and_second_derivatives(float64):
 )
 def test_wrong_shapes_are_named(parts, lengths, message):
     with pytest.raises(ValueError, match=message):
-        crf.log_partition(
-            crf.Potentials(**{name: np.zeros(shape) for name, shape in parts.items()}), lengths=lengths
-        )
+        crf.log_partition(crf.Potentials(**{name: np.zeros(shape) for name, shape in parts.items()}), lengths=lengths)
 
 
 def test_wrong_label_shape_is_named():

@@ -1,0 +1,98 @@
+"""Weak supervision: a sequence of labels whose boundaries are unknown (Section 3).
+
+It is the same recursion, over states that are a position in the sequence and a mode of the label there.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from crf.batching import Lengths, over_batch
+from crf.paths import Path, by_label, first, trace_back
+from crf.potentials import Potentials, given_parts, sizes_of
+from crf.recursion import Edges, Sweep, log_ratio, sweep
+from crf.semirings import Best, Sum
+
+
+@jax.jit
+def sequence_log_prob(
+    potentials: Potentials, sequence: Int[ArrayLike, "*#batch L"], *, lengths: Lengths = None
+) -> Float[Array, "*batch"]:
+    """The log-likelihood of the segments' labels in order, summed over boundaries and modes (Equation 4).
+
+    Each entry of `sequence` is one segment, and entries of -1 are padding. A sequence that cannot cover the
+    frames gives `-inf`, with a zero gradient. The gradient is otherwise that of Equation 7.
+
+    >>> potentials = Potentials(frame=jnp.zeros((3, 2)), duration=jnp.zeros((2, 2)))
+    >>> round(1 / float(jnp.exp(sequence_log_prob(potentials, jnp.array([0, 1])))))  # 2 of 16 segmentations
+    8
+    """
+
+    def one(potentials: Potentials, length: Array, sequence: Array) -> Array:
+        return log_ratio(
+            _sweep_along(potentials, length, sequence, Sum())[0].total, sweep(potentials, length, Sum()).total
+        )
+
+    return over_batch(one, potentials, lengths, sequence=_checked(sequence))
+
+
+@functools.partial(jax.jit, static_argnames="by_state")
+def align(
+    potentials: Potentials,
+    sequence: Int[ArrayLike, "*#batch L"],
+    *,
+    lengths: Lengths = None,
+    by_state: bool = False,
+) -> Path:
+    """Forced alignment: the best segmentation whose segments have the labels of `sequence`, in order."""
+
+    def one(potentials: Potentials, length: Array, sequence: Array) -> Path:
+        swept, edges, states = _sweep_along(potentials, length, sequence, Best())
+        path = first(trace_back(swept, length, edges)[0])
+        return path._replace(labels=jnp.where(path.labels < 0, -1, states[path.labels]))
+
+    path = over_batch(one, potentials, lengths, sequence=_checked(sequence))
+    return path if by_state else by_label(path, sizes_of(potentials))
+
+
+def _checked(sequence: ArrayLike) -> Int[Array, "*batch L"]:
+    sequence = jnp.asarray(sequence)
+    if sequence.ndim == 0:
+        raise ValueError("sequence has shape (), but needs (..., L)")
+    return sequence.astype(jnp.int32) if sequence.shape[-1] else jnp.full((*sequence.shape[:-1], 1), -1)
+
+
+def _sweep_along(
+    potentials: Potentials, length: Int[Array, ""], sequence: Int[Array, " L"], semiring: Sum
+) -> tuple[Sweep, Edges, Int[Array, " L*modes"]]:
+    """Also returns the edges between (position, mode) pairs, and the original state of each pair."""
+    sizes, parts = sizes_of(potentials), given_parts(potentials)
+    sequence = sequence[jnp.argsort(sequence < 0, stable=True)]
+    count, modes = (sequence >= 0).sum(), max(sizes.modes)
+    position = jnp.arange(len(sequence) * modes) // modes
+    states = jnp.asarray(sizes.states_of_label)[jnp.clip(sequence, 0, sizes.labels - 1)].ravel()
+    exists = (states >= 0) & (position < count) & (sequence[position] < sizes.labels)
+    # A pair follows only the modes of the position before it, so a step is linear in L.
+    sources = jnp.maximum(position - 1, 0)[None] * modes + jnp.arange(modes)[:, None]
+
+    moves = {
+        name: parts.pop(name)[..., states[sources], states[None]]
+        for name in ("transition", "transition_at")
+        if name in parts
+    }
+    may_follow = (exists & (position > 0))[None]
+    moves["transition"] = jnp.where(
+        may_follow, moves.get("transition", jnp.zeros(sources.shape, sizes.dtype)), -jnp.inf
+    )
+    parts = {name: part[..., states] for name, part in parts.items()}
+    zeros = jnp.zeros(len(states), sizes.dtype)
+    parts.setdefault("frame", jnp.tile(zeros, (sizes.frames, 1)))
+    parts["start"] = jnp.where(exists & (position == 0), parts.get("start", zeros), -jnp.inf)
+    parts["end"] = jnp.where(position == count - 1, parts.get("end", zeros), -jnp.inf)
+
+    edges = Edges(sources, **moves)
+    swept = sweep(Potentials().replace(**parts), length, semiring, edges=edges)
+    total = swept.total._replace(value=jnp.where((length == 0) & (count > 0), -jnp.inf, swept.total.value))
+    return swept._replace(total=total), edges, states

@@ -1,0 +1,242 @@
+"""Exact inference when groups of known segments must share a label.
+
+Without transitions the groups are independent but for the bounds on label counts, and the recursion runs over
+groups with the counts as its states. With transitions they form no chain, and every labelling is scored.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from crf.constraints import bounds_by_label
+from crf.paths import trace_back
+from crf.potentials import Potentials, Sizes, given_parts, sizes_of
+from crf.recursion import Edges, Total, sweep
+from crf.semirings import Best, Sum, finite_or_zero
+
+MOST_LABELLINGS = 2**20
+MOST_COUNT_STATES = 2**16
+_LABELLINGS_AT_ONCE = 729
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ties:
+    """Makes all segments of a group share one label, in `log_partition`, `log_prob`, `marginals` and `viterbi`.
+
+    Boundaries must be known: each step of the potentials is one segment, and K is 1. With transitions, labels
+    to the power of `num_groups` may be 2^20 at most, such as 3 labels for 12 groups.
+
+    Attributes:
+        groups: the group of each segment. One outside `range(num_groups)`, and not in padding, gives NaN.
+        num_groups: a Python integer. Groups that have no segment are allowed, and are not counted.
+        min_counts: for each label, the fewest groups that may have it. None sets no bound.
+        max_counts: for each label, the most.
+    """
+
+    groups: Int[ArrayLike, "*#batch T"]
+    num_groups: int = dataclasses.field(metadata={"static": True})
+    _: dataclasses.KW_ONLY
+    min_counts: Sequence[int | None] | None = dataclasses.field(default=None, metadata={"static": True})
+    max_counts: Sequence[int | None] | None = dataclasses.field(default=None, metadata={"static": True})
+
+    def __post_init__(self) -> None:
+        for name in ("min_counts", "max_counts"):  # static fields must be hashable
+            if np.ndim(counts := getattr(self, name)):
+                object.__setattr__(self, name, tuple(None if count is None else int(count) for count in counts))
+
+
+def scores_transitions(potentials: Potentials) -> bool:
+    return potentials.transition is not None or potentials.transition_at is not None
+
+
+class _Problem(NamedTuple):
+    """One sequence, with padding in no group and scoring nothing."""
+
+    sizes: Sizes
+    length: Int[Array, ""]
+    groups: Int[Array, " T"]
+    present: Bool[Array, " G"]
+    scores: Float[Array, "T C"]
+    least: Float[np.ndarray, " labels"]
+    most: Float[np.ndarray, " labels"]
+
+    def by_group(self, scores: Float[Array, "T labels"]) -> Float[Array, "G labels"]:
+        return jax.ops.segment_sum(scores, self.groups, len(self.present))
+
+
+def solve_tied(
+    potentials: Potentials, length: Int[Array, ""], ties: Ties, semiring: Sum
+) -> tuple[Total, Int[Array, " T"] | None]:
+    """Adds up the labellings of one sequence. In `Best`, also returns the label of each segment."""
+    sizes, parts = sizes_of(potentials), given_parts(potentials)
+    if sizes.max_duration > 1 or "overrun" in parts:
+        raise ValueError(
+            "ties need known boundaries, so each step of the potentials must be one segment, with K = 1 and no "
+            f"overrun, but K is {sizes.max_duration}: join each segment's frames with pool_segments"
+        )
+    if ties.num_groups < 1:
+        raise ValueError(f"num_groups is {ties.num_groups}, but must be at least 1")
+    t, given_groups = jnp.arange(sizes.frames), jnp.asarray(ties.groups, jnp.int32)
+    groups = jnp.where(t < length, given_groups, ties.num_groups)
+    stray = ((t < length) & ((groups < 0) | (groups >= ties.num_groups))).any()
+    scores = _segment_scores(parts, length, sizes)
+    shifts = finite_or_zero(scores.max(1))
+    problem = _Problem(
+        sizes,
+        length,
+        groups,
+        present=(groups[:, None] == jnp.arange(ties.num_groups)[None]).any(0),
+        scores=scores - shifts[:, None],
+        least=bounds_by_label("min_counts", ties.min_counts, sizes.labels, 0),
+        most=bounds_by_label("max_counts", ties.max_counts, sizes.labels, np.inf),
+    )
+    if scores_transitions(potentials):
+        total, labels = _over_labellings(problem, _transition_scores(parts, length, sizes), semiring)
+    else:
+        total, labels = _over_counts(problem, semiring)
+    total = Total(total.value * jnp.where(stray, jnp.nan, 1), jnp.concatenate([shifts, total.offsets]))
+    return total, None if labels is None else labels.at[groups].get(mode="clip")
+
+
+def _segment_scores(parts: dict[str, Array], length: Int[Array, ""], sizes: Sizes) -> Float[Array, "T C"]:
+    t, scores = jnp.arange(sizes.frames)[:, None], jnp.zeros((sizes.frames, sizes.states), sizes.dtype)
+    counts = dict.fromkeys(("frame", "boundary", "segment", "duration"), t < length)
+    for name, where in (counts | {"start": (t == 0) & (t < length), "end": t == length - 1}).items():
+        if name in parts:
+            scores += jnp.where(where, parts[name].reshape(-1, sizes.states), 0)
+    return scores
+
+
+def _transition_scores(parts: dict[str, Array], length: Int[Array, ""], sizes: Sizes) -> Float[Array, "T C C"]:
+    t = jnp.arange(sizes.frames)[:, None, None]
+    moves = [
+        parts[name].reshape(-1, sizes.states, sizes.states) for name in ("transition", "transition_at") if name in parts
+    ]
+    return jnp.where((t > 0) & (t < length), sum(moves), 0)
+
+
+def _over_counts(problem: _Problem, semiring: Sum) -> tuple[Total, Int[Array, " G"] | None]:
+    sizes, groups, states = problem.sizes, len(problem.present), problem.sizes.states_of_label
+    by_mode = jnp.where((states >= 0).T[:, None], jnp.moveaxis(problem.scores[:, states], -1, 0), -jnp.inf)
+    unary = problem.by_group(semiring.plus(by_mode[None], None)[0][0])
+
+    most = np.clip(problem.most, 0, groups).astype(int)
+    tracked = (problem.least > 0) | (most < groups)
+    implied = int(most.argmax()) if tracked.all() else None  # the number of groups tells this label's count
+    tracked &= np.arange(sizes.labels) != implied
+    grid = np.where(tracked, most + 1, 1).tolist()
+    if math.prod(grid) > MOST_COUNT_STATES:
+        raise ValueError(
+            f"min_counts and max_counts allow {math.prod(grid):,} combinations of counts, and the limit is "
+            f"{MOST_COUNT_STATES:,}: bound fewer labels, or more tightly"
+        )
+    state, strides = (
+        np.arange(math.prod(grid)),
+        np.array([math.prod(grid[at + 1 :]) for at in range(len(grid))]),
+    )
+    counts = state // strides[:, None] % np.array(grid)[:, None]
+    follows = ~tracked[:, None] | (counts > 0)
+    may_end = jnp.asarray((~tracked[:, None] | (counts >= problem.least[:, None])).all(0))
+    present = problem.present.sum()
+    if implied is not None:
+        rest = present - counts.sum(0)
+        may_end &= (rest >= problem.least[implied]) & (rest <= most[implied])
+
+    def allowed(where: ArrayLike) -> Array:
+        return jnp.where(where, 0, -jnp.inf).astype(sizes.dtype)
+
+    # Step 0 holds the empty counts. Step i gives a label, which is the edge taken, to the i-th group present.
+    order = jnp.argsort(~problem.present, stable=True)
+    by_step = jnp.pad(unary[order], ((1, 0), (0, 0)))[..., None]
+    edges = Edges(
+        sources=jnp.asarray(np.where(follows, state - (tracked * strides)[:, None], 0)),
+        transition=allowed(follows),
+        transition_at=jnp.broadcast_to(by_step, (groups + 1, *follows.shape)),
+    )
+    frame = jnp.zeros((groups + 1, len(state)), sizes.dtype)
+    swept = sweep(
+        Potentials(frame=frame, start=allowed(state == 0), end=allowed(may_end)),
+        present + 1,
+        semiring,
+        edges=edges,
+    )
+    if not isinstance(semiring, Best):
+        return swept.total, None
+    return swept.total, trace_back(swept, present + 1, edges)[1][0, 1:][jnp.argsort(order)]
+
+
+def _over_labellings(
+    problem: _Problem, moves: Float[Array, "T C C"], semiring: Sum
+) -> tuple[Total, Int[Array, " G"] | None]:
+    labels, groups = problem.sizes.labels, len(problem.present)
+    if labels**groups > MOST_LABELLINGS:
+        raise ValueError(
+            f"ties with transitions score every labelling, but {labels} labels for num_groups = {groups} make "
+            f"{labels}^{groups}, and the limit is {MOST_LABELLINGS:,}: use fewer groups, or no transitions"
+        )
+    # Labelling n gives group g the g-th digit of n in base `labels`.
+    place = labels ** np.arange(groups - 1, -1, -1)
+
+    def digits(index: Int[Array, ""]) -> Int[Array, " G"]:
+        return index // place % labels
+
+    if max(problem.sizes.modes) == 1:
+        scores = _score_by_pairs(problem, moves)
+    else:
+        score = jax.checkpoint(lambda index: _score_over_modes(problem, moves, digits(index), semiring))
+        scores = lax.map(score, jnp.arange(labels**groups), batch_size=_LABELLINGS_AT_ONCE)
+
+    # A group without segments must not multiply the labellings: it keeps label 0.
+    absent_but_labelled = ~problem.present[:, None] & (jnp.arange(labels) > 0)[None]
+    allowed = _for_each_labelling(absent_but_labelled.astype(jnp.int32)) == 0
+    for label in np.flatnonzero((problem.least > 0) | (problem.most < groups)):
+        count = _for_each_labelling((problem.present[:, None] & (jnp.arange(labels) == label)[None]).astype(jnp.int32))
+        allowed &= (count >= problem.least[label]) & (count <= problem.most[label])
+    value, best = semiring.plus(jnp.where(allowed, scores, -jnp.inf)[None], None)
+    return Total(value, jnp.zeros(0, value.dtype)), None if best is None else digits(best[0])
+
+
+def _for_each_labelling(unary: Array, pairs: Float[Array, "G G labels labels"] | None = None) -> Array:
+    """Sums `unary[g, label of g]`, and `pairs[g, h, label of g, label of h]` for g < h, for every labelling.
+
+    Labellings that begin alike share that work, so the cost is a few additions for each.
+    """
+    totals, pending = (
+        jnp.zeros(1, unary.dtype),
+        unary[None],
+    )  # what each later group would add to each beginning
+    for group in range(len(unary)):
+        totals, pending = (totals[:, None] + pending[:, 0]).ravel(), pending[:, 1:]
+        if pairs is not None:
+            with_group = jnp.swapaxes(pairs[group, group + 1 :], 0, 1)
+            pending = (pending[:, None] + with_group[None]).reshape(len(totals), *pending.shape[1:])
+    return totals
+
+
+def _score_by_pairs(problem: _Problem, moves: Float[Array, "T C C"]) -> Float[Array, " labellings"]:
+    groups, each = problem.groups, jnp.arange(len(problem.present))
+    pairs = jnp.zeros((len(each), len(each), *moves.shape[1:]), moves.dtype)
+    pairs = pairs.at[groups[:-1], groups[1:]].add(moves[1:], mode="drop")
+    within = jnp.diagonal(pairs[each, each], axis1=1, axis2=2)
+    return _for_each_labelling(problem.by_group(problem.scores) + within, pairs + pairs.transpose(1, 0, 3, 2))
+
+
+def _score_over_modes(
+    problem: _Problem, moves: Float[Array, "T C C"], labelling: Int[Array, " G"], semiring: Sum
+) -> Float[Array, ""]:
+    """Given the labels, the modes form a chain."""
+    states = jnp.asarray(problem.sizes.states_of_label)[labelling.at[problem.groups].get(mode="clip")]
+    t = jnp.arange(len(states))
+    chain = Potentials(
+        frame=jnp.where(states >= 0, problem.scores[t[:, None], states], -jnp.inf),
+        transition_at=moves[t[:, None, None], states[t - 1][:, :, None], states[:, None]],
+    )
+    return sweep(chain, problem.length, semiring).total.score[0]

@@ -1,0 +1,91 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import given
+from hypothesis import strategies as st
+from jax.test_util import check_grads
+from numpy.testing import assert_allclose
+
+import crf
+
+KINDS = ("sum", "mean", "max")
+
+
+def reduce(frames):
+    return frames[:, 0].sum(), frames[:, 1].mean(), frames[:, 2].max()
+
+
+def padded_signals(seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(0, 8, 2)
+    real = np.arange(7) < lengths[:, None]
+    return np.where(real[..., None], rng.normal(-1, 1, (2, 7, 3)), np.nan).astype(np.float32), lengths, rng
+
+
+@given(st.integers(0, 2**31))
+def test_every_candidate_segment(strict_ranks, seed):
+    x, lengths, _ = padded_signals(seed)
+    found = np.asarray(crf.segment_features(x, 9, KINDS, lengths=lengths))
+    for row, start, lasted in np.ndindex(2, 7, 9):
+        end = start + lasted + 1
+        assert_allclose(found[row, start, lasted], reduce(x[row, start:end]) if end <= lengths[row] else 0, atol=1e-5)
+
+
+@given(st.integers(0, 2**31))
+def test_given_segments(strict_ranks, seed):
+    x, lengths, rng = padded_signals(seed)
+    starts = rng.random((2, 7)) < 0.4
+    found = crf.pool_segments(x, starts, KINDS, lengths=lengths)
+    for row, length in enumerate(lengths):
+        edges = sorted({0, *np.flatnonzero(starts[row, :length]), length})
+        expected = [reduce(x[row, start:end]) for start, end in itertools.pairwise(edges)]
+        assert_allclose(found[row], expected + [(0, 0, 0)] * (7 - len(expected)), atol=1e-5)
+
+
+def test_gradients(float64):
+    x, starts = np.random.default_rng(0).normal(size=(6, 3)), np.arange(6) % 2 == 0
+    check_grads(lambda x: crf.segment_features(x, 3, KINDS, lengths=5), (x,), order=1)
+    check_grads(lambda x: crf.pool_segments(x, starts, KINDS, lengths=5), (x,), order=1)
+
+
+def test_late_segments_of_a_long_signal_stay_precise():
+    x = np.full((200_000, 1), 1000.1, np.float32)
+    assert_allclose(crf.segment_features(x, 2, "mean")[-2], 1000.1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("reductions", "message"), [("median", "median"), (["sum"], r"\(1,\).*\(4, 2\)")])
+def test_wrong_reductions_are_named(reductions, message):
+    with pytest.raises(ValueError, match=message):
+        crf.segment_features(np.zeros((4, 2)), 2, reductions)
+
+
+def test_head_applies_its_constraints_and_trains_past_nan_padding():
+    x, lengths = np.random.default_rng(0).normal(size=(2, 12, 3)).astype(np.float32), np.array([12, 7])
+    x[1, 7:] = np.nan
+    options = {
+        "modes": [2, 1, 1],
+        "long_segments": True,
+        "shortest": 2,
+        "longest": [None, 3, 3],
+        "forbidden": [(1, 2)],
+    }
+    head = crf.SemiMarkovHead(3, 3, 4, reductions=KINDS, rngs=nnx.Rngs(0), **options)
+    rows = crf.to_segments(crf.sample(head(x, lengths=lengths), jax.random.key(0), 200, lengths=lengths))[0]
+    durations = [{end - start for row in rows for start, end, label in row if label == each} for each in range(3)]
+    assert min(durations[0]) == 2 and max(durations[0]) > 4 and durations[1] == durations[2] == {2, 3}
+    assert {(a[2], b[2]) for row in rows for a, b in itertools.pairwise(row)} == {
+        (0, 1),
+        (0, 2),
+        (1, 0),
+        (2, 0),
+        (2, 1),
+    }
+
+    def likelihood(head):
+        return crf.sequence_log_prob(head(x, lengths=lengths), np.array([0, 1]), lengths=lengths).sum()
+
+    gradients = jax.tree.leaves(nnx.jit(nnx.grad(likelihood))(head))
+    assert all(np.isfinite(part).all() and part.any() for part in gradients)
