@@ -62,9 +62,7 @@ def speed_up(batch: int, steps: int, filters: int, quantiles: int) -> float:
 
     print(f"batch {batch}, T {steps}, K {filters}, M {quantiles}")
     for name, times in milliseconds.items():
-        print(
-            f"  {name:14} median {statistics.median(times):7.1f} ms  ({min(times):.1f} to {max(times):.1f})"
-        )
+        print(f"  {name:14} median {statistics.median(times):7.1f} ms  ({min(times):.1f} to {max(times):.1f})")
     ratio = statistics.median(milliseconds["jnp.quantile"]) / statistics.median(milliseconds["quantile_pool"])
     print(f"  {ratio:.1f} times as fast")
     return ratio

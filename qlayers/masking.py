@@ -16,9 +16,7 @@ def valid_samples(
         lengths = jnp.asarray(lengths)
         if not _broadcasts_to(lengths.shape, batch):
             raise ValueError(f"lengths has shape {lengths.shape}, but x of shape {x.shape} needs {batch}")
-        valid &= (
-            jnp.broadcast_to(jnp.arange(steps), valid.shape) < jnp.broadcast_to(lengths, batch)[..., None]
-        )
+        valid &= jnp.broadcast_to(jnp.arange(steps), valid.shape) < jnp.broadcast_to(lengths, batch)[..., None]
     if mask is not None:
         mask = jnp.asarray(mask, bool)
         if mask.shape[-1:] != (steps,) or not _broadcasts_to(mask.shape, valid.shape):

@@ -35,9 +35,7 @@ def _order_statistics_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...
     selected = _select(ordered, ranks)
     ties = _count_equal(ordered, selected)
     # Calling the function again keeps higher derivatives right; XLA merges the two sorts.
-    return order_statistics(x, valid, ranks), _sum_where_equal(tangents[0], keys, selected) / ties.astype(
-        x.dtype
-    )
+    return order_statistics(x, valid, ranks), _sum_where_equal(tangents[0], keys, selected) / ties.astype(x.dtype)
 
 
 def _to_keys(x: Float[Array, "*batch K T"], valid: Bool[Array, "*batch T"]) -> Int[Array, "*batch K T"]:
@@ -59,9 +57,7 @@ def _select(ordered: Int[Array, "*batch K T"], ranks: Int[Array, "*batch K R"]) 
     return jnp.take_along_axis(ordered, jnp.where(has_nan, 0, ranks), axis=-1, mode="clip")
 
 
-def _count_equal(
-    ordered: Int[Array, "*batch K T"], selected: Int[Array, "*batch K R"]
-) -> Int[Array, "*batch K R"]:
+def _count_equal(ordered: Int[Array, "*batch K T"], selected: Int[Array, "*batch K R"]) -> Int[Array, "*batch K R"]:
     def count(row: Array, keys: Array) -> Array:
         return jnp.searchsorted(row, keys, side="right") - jnp.searchsorted(row, keys, side="left")
 

@@ -40,9 +40,7 @@ def quantile_pool(
         raise ValueError(f"x has shape {x.shape}, but needs (..., T, K)")
     filters = x.shape[-1]
     if levels.ndim == 0 or levels.shape[:-1] not in ((), (filters,)):
-        raise ValueError(
-            f"levels has shape {levels.shape}, but x of shape {x.shape} needs (M,) or ({filters}, M)"
-        )
+        raise ValueError(f"levels has shape {levels.shape}, but x of shape {x.shape} needs (M,) or ({filters}, M)")
     return _pool(x, levels, valid_samples(x, lengths, mask))
 
 

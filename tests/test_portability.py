@@ -8,9 +8,7 @@ import pytest
 import crf
 from qlayers import quantile_pool
 
-POTENTIALS = crf.Potentials(
-    frame=jnp.zeros((2, 9, 3)), duration=jnp.zeros((4, 3)), transition=jnp.zeros((3, 3))
-)
+POTENTIALS = crf.Potentials(frame=jnp.zeros((2, 9, 3)), duration=jnp.zeros((4, 3)), transition=jnp.zeros((3, 3)))
 LABELS, LENGTHS = jnp.zeros((2, 9), int), jnp.array([9, 4])
 OPERATIONS = {
     "quantile_pool": (
@@ -30,9 +28,7 @@ def test_operations_and_gradients_lower_for_accelerators(name, platform):
     operation, inputs = OPERATIONS[name]
 
     def with_gradient(inputs):
-        return operation(inputs), jax.grad(lambda inputs: jax.tree.leaves(operation(inputs))[-1].sum())(
-            inputs
-        )
+        return operation(inputs), jax.grad(lambda inputs: jax.tree.leaves(operation(inputs))[-1].sum())(inputs)
 
     exported = jax.export.export(jax.jit(with_gradient), platforms=[platform])(inputs)
     assert exported.platforms == (platform,)

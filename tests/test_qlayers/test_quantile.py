@@ -24,9 +24,7 @@ def column(*values):
 
 
 def gradients(x, levels, **options):
-    return jax.grad(lambda x, levels: quantile_pool(x, levels, **options).sum(), (0, 1))(
-        x, jnp.asarray(levels)
-    )
+    return jax.grad(lambda x, levels: quantile_pool(x, levels, **options).sum(), (0, 1))(x, jnp.asarray(levels))
 
 
 @given(samples)
@@ -66,9 +64,7 @@ def test_gradients_agree_with_finite_differences(seed):
     x = rng.permutation(54).reshape(2, 9, 3) + rng.uniform(0, 0.5, (2, 9, 3))
     levels = (rng.integers(0, 8, (3, 5)) + rng.uniform(0.1, 0.9, (3, 5))) / 8  # away from the knots
     with jax.enable_x64():
-        check_grads(
-            lambda x, r: quantile_pool(x, r, lengths=jnp.array([9, 5])), (x, levels), order=1, eps=1e-6
-        )
+        check_grads(lambda x, r: quantile_pool(x, r, lengths=jnp.array([9, 5])), (x, levels), order=1, eps=1e-6)
 
 
 def test_second_derivatives(float64):

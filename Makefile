@@ -1,0 +1,32 @@
+PYTHON ?= python3
+# Set EXTRAS=cuda13, EXTRAS=tpu or EXTRAS= to choose otherwise.
+EXTRAS ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo cuda12)
+BIN := .venv/bin
+
+.PHONY: demo test install bench
+
+demo: .venv/installed
+	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
+	$(BIN)/train_biometrics --out $$out/biometrics && echo && \
+	$(BIN)/train_scrf --out $$out/relevance && echo && \
+	echo "Both reports, on simulated data:" && \
+	echo "  $(CURDIR)/$$out/biometrics/report.html" && \
+	echo "  $(CURDIR)/$$out/relevance/report.html"
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 2 --dist worksteal
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/pooling.py
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev$(EXTRAS:%=,%)]'
+	touch $@

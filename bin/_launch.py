@@ -1,0 +1,23 @@
+"""Starts a command from the checkout, in its `.venv` unless the running Python has the project installed."""
+
+import os
+import pkgutil
+import sys
+from importlib import metadata
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def launch(entry_point: str) -> None:
+    venv = ROOT / ".venv"
+    installed = any(metadata.distributions(name="qlayers-crf"))
+    if not installed and (venv / "bin/python").exists() and Path(sys.prefix).resolve() != venv.resolve():
+        os.execv(venv / "bin/python", [str(venv / "bin/python"), *sys.argv])
+    sys.path.insert(0, str(ROOT))
+    try:
+        command = pkgutil.resolve_name(entry_point)
+    except ModuleNotFoundError as error:
+        print(f"{error.name} is not installed. Run `make install` in {ROOT} first.", file=sys.stderr)
+        sys.exit(2)
+    command()

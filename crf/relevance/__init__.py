@@ -1,0 +1,7 @@
+"""Telling from eye movements which titles were relevant. `train` does what `train_scrf` does."""
+
+from crf.relevance.applying import apply, load
+from crf.relevance.training import check, train
+from qlayers.files.errors import InputError
+
+__all__ = ["InputError", "apply", "check", "load", "train"]

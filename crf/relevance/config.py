@@ -1,0 +1,108 @@
+"""The settings of a relevance run."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
+
+from crf.relevance.challenge import FEATURES, LABELS
+from qlayers.files.errors import suggestion
+from qlayers.runs.config import RunConfig, Section, TrainingConfig
+
+
+def _as_list(value: Any) -> Any:
+    """A flag gives a list as `a,b`, and a recipe may give one value without brackets."""
+    if isinstance(value, str):
+        return [item.strip(" '\"") for item in value.strip("[]").split(",") if item.strip()]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+
+
+class FeaturesConfig(Section):
+    sum: Names = ()
+    """Features to add up over a visit, in place of their usual reduction."""
+    mean: Names = ()
+    """Features to average over a visit."""
+    max: Names = ()
+    """Features to take the maximum of."""
+    reading: bool = False
+    """Add the order of reading, word coverage and totals by title, also relative to the assignment."""
+
+    @model_validator(mode="after")
+    def _names_are_features(self) -> Self:
+        names = [*self.sum, *self.mean, *self.max]
+        for name in names:
+            if name not in FEATURES:
+                raise ValueError(f"there is no feature {name}. {suggestion(name, FEATURES).rstrip('.')}")
+            if names.count(name) > 1:
+                raise ValueError(f"{name} has two reductions, so remove one")
+        return self
+
+    def reductions(self) -> dict[str, str]:
+        return FEATURES | {name: kind for kind in ("sum", "mean", "max") for name in getattr(self, kind)}
+
+
+class ModelConfig(Section):
+    kind: Literal["crf", "hmm", "vote"] = "crf"
+    """crf; hmm, with diagonal Gaussians fitted by counting; or a vote of members."""
+    states_per_label: int = Field(default=1, ge=1, le=3)
+    """1; 2 for first and later visits; or 3 for first, intermediate and last visits."""
+    modes: int = Field(default=1, ge=1, le=8)
+    """Hidden modes of each state."""
+    transitions: bool = False
+    """Score the change of state from one visit to the next."""
+    tied_training: bool = False
+    """Tie a title's visits in the likelihood, and not only in decoding."""
+    label_counts: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_as_list)] = ()
+    """The most irrelevant, relevant and correct titles of an assignment, such as 5,4,1."""
+    decoding: Literal["best_path", "most_correct"] = "best_path"
+    """best_path is Equation 6; most_correct maximises the expected number of right titles."""
+    regularisation: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_list)] = Field(
+        default=(1e-3, 1e-2, 1e-1), min_length=1
+    )
+    """Weights of the L2 penalty to try. The one with the best validation likelihood is kept."""
+    members: Names = ()
+    """The recipes that vote."""
+
+    @model_validator(mode="after")
+    def _fields_fit_together(self) -> Self:
+        if len(self.label_counts) not in (0, len(LABELS)):
+            raise ValueError("label_counts needs three numbers, such as 5,4,1")
+        if self.kind == "hmm" and (self.modes > 1 or self.tied_training or not self.transitions):
+            raise ValueError("an hmm needs transitions = true, modes = 1 and tied_training = false")
+        if len(set(self.members)) < 2 if self.kind == "vote" else self.members:
+            raise ValueError("a vote needs kind = vote and two or more members")
+        return self
+
+
+class StudyConfig(Section):
+    models: Names = ()
+    """Recipes to run and compare, in place of this one's model. They all use this one's training settings."""
+    main: str = ""
+    """Which of them gives the run's accuracy and is applied by default (default: the first)."""
+
+    @model_validator(mode="after")
+    def _main_is_a_model(self) -> Self:
+        if self.main and self.main not in self.models:
+            raise ValueError(f"main is {self.main}, so list it in models or change it")
+        return self
+
+
+class RelevanceTrainingConfig(TrainingConfig):
+    inner_folds: int = Field(default=4, ge=2)
+    """Folds of the training data that choose the regularisation, if the split has no validation part."""
+
+
+class SimulatorConfig(Section):
+    assignments: int = Field(default=300, ge=1)
+    """Simulated assignments."""
+
+
+class RelevanceConfig(RunConfig):
+    task: Literal["relevance"] = "relevance"
+    features: FeaturesConfig = FeaturesConfig()
+    model: ModelConfig = ModelConfig()
+    study: StudyConfig = StudyConfig()
+    training: RelevanceTrainingConfig = RelevanceTrainingConfig(steps=150, learning_rate=0.1, evaluations=10)
+    simulator: SimulatorConfig = SimulatorConfig()

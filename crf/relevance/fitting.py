@@ -1,0 +1,108 @@
+"""Fits one model by regularised likelihood, and chooses the regularisation inside the training data.
+
+Copies of the model, one for each inner fold and each weight of the penalty, train side by side in one loop.
+They share no parameter and Adam acts on each alone, so this equals training them one by one.
+"""
+
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from flax import nnx
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from crf.relevance.challenge import LABELS
+from crf.relevance.config import ModelConfig, RelevanceConfig
+from crf.relevance.labeller import Labeller, Standardisation
+from crf.relevance.lineup import Member
+from crf.relevance.model import Inputs, VisitCRF, fit_hmm
+from crf.relevance.splitting import Round
+from crf.relevance.visits import Visits
+from qlayers.runs.loop import Loss, Objective, fit
+
+HISTORY_COLUMNS = ["step", "train_loss", "validation_loss", "regularisation"]
+_LENGTH_GROUPS = 3
+
+
+class _Share(NamedTuple):
+    """Assignments of about one length, and how much each counts for each copy."""
+
+    inputs: Inputs
+    weights: Float[np.ndarray, "copies A"]
+
+
+def can_learn_from(model: ModelConfig, visits: Visits) -> Bool[np.ndarray, " A"]:
+    """False for assignments whose labels break the label counts, and so have no likelihood."""
+    counts = (visits.labels[..., None] == np.arange(len(LABELS))).sum(1)
+    return (counts <= (model.label_counts if model.tied_training and model.label_counts else np.inf)).all(1)
+
+
+def fit_labeller(
+    member: Member, visits: Visits, part: Round, config: RelevanceConfig, checkpoints: Path, label: str
+) -> tuple[Labeller, pd.DataFrame]:
+    """The model of `part.train`, and its learning curve."""
+    standardisation = Standardisation.fit(visits.select(part.train))
+    inputs = standardisation.inputs(visits, member.model.states_per_label)
+    build = functools.partial(VisitCRF, visits.features.shape[-1], member.model)
+    model = build(rngs=nnx.Rngs(config.seed))
+    if member.model.kind == "hmm":
+        fit_hmm(model, Inputs(*(array[part.train] for array in inputs)))
+        return Labeller(model, member.features, standardisation), pd.DataFrame(columns=HISTORY_COLUMNS)
+
+    usable, titles = can_learn_from(member.model, visits), visits.titles.shape[1]
+    trains = np.vstack([part.train & ~part.held_out, part.train]) & usable  # the last copy is the one kept
+    validates = np.vstack([part.held_out, np.zeros_like(part.train)]) & usable
+    training = _shares(inputs, trains / np.maximum(trains @ inputs.lengths, 1)[:, None])
+    validation = _shares(inputs, validates / max((validates @ inputs.lengths).sum(), 1))
+
+    penalties = member.model.regularisation
+    copies = build(copies=(len(trains), len(penalties)), rngs=nnx.Rngs(config.seed))
+    objective = Objective(
+        loss=_loss_for(titles),
+        batch_at=lambda _: training,
+        steps_per_epoch=1,
+        validate=lambda copies: {"validation_loss": _losses(copies, validation, titles).sum(0)},
+    )
+    history = fit(copies, objective, config.training, seed=config.seed, checkpoints=checkpoints, label=label)
+    best = int(np.argmin(history[-1]["validation_loss"]))
+    nnx.update(model, jax.tree.map(lambda weights: weights[-1, best], nnx.state(copies)))
+    curve = [(row["step"], row["train_loss"][best], row["validation_loss"][best], penalties[best]) for row in history]
+    return Labeller(model, member.features, standardisation), pd.DataFrame(curve, columns=HISTORY_COLUMNS)
+
+
+def _shares(inputs: Inputs, weights: Float[np.ndarray, "copies A"]) -> list[_Share]:
+    """Few assignments are long, and the others should not be padded to them.
+
+    Every fold holds all assignments, at weight 0 if it must not learn from them, so that all compile as one.
+    """
+    group = np.minimum(np.log2(inputs.lengths.max() / inputs.lengths).astype(int), _LENGTH_GROUPS - 1)
+    shares = []
+    for rows in (group == each for each in np.unique(group)):
+        longest = inputs.lengths[rows].max()
+        cut = Inputs(*(array[rows, :longest] if array.ndim > 1 else array[rows] for array in inputs))
+        shares.append(_Share(cut, weights[:, rows].astype(np.float32)))
+    return jax.device_put(shares)
+
+
+@nnx.jit(static_argnames="titles")
+def _losses(copies: VisitCRF, shares: list[_Share], titles: int) -> Float[Array, "copies penalties"]:
+    """The negative log-likelihood, per visit."""
+    losses = []
+    for inputs, weights in shares:
+        counted = weights[:, None] > 0
+        losses.append(-(weights[:, None] * jnp.where(counted, copies.log_likelihood(inputs, titles), 0)).sum(-1))
+    return jnp.stack(losses).sum(0)
+
+
+@functools.cache  # the loop compiles once for each function object
+def _loss_for(titles: int) -> Loss:
+    def loss(copies: VisitCRF, shares: list[_Share], key: PRNGKeyArray) -> tuple[Array, Array]:
+        losses = _losses(copies, shares, titles)
+        penalties = jnp.array(copies.config.regularisation)[None] * copies.squared_norm() / 2
+        return (losses + penalties).sum(), losses[-1]
+
+    return loss

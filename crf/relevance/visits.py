@@ -1,0 +1,95 @@
+"""Cuts assignments into visits, the segments of the paper's models: runs of rows on one title."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from crf.features import pool_segments
+from crf.relevance.challenge import FEATURES, WORD_FEATURES, visit_starts
+from crf.relevance.config import FeaturesConfig
+from crf.relevance.reading import compress, describe_titles
+
+
+@dataclasses.dataclass(frozen=True)
+class Visits:
+    """A assignments of up to J visits to up to G titles. Integers are -1 in padding.
+
+    Attributes:
+        assignments: the `assgNo` of each.
+        titles: the `titleNo` of each viewed title, in the order of first visits.
+        labels: the label of each viewed title.
+        groups: which of the viewed titles each visit is to.
+    """
+
+    assignments: Int[np.ndarray, " A"]
+    titles: Int[np.ndarray, "A G"]
+    labels: Int[np.ndarray, "A G"]
+    groups: Int[np.ndarray, "A J"]
+    features: Float[np.ndarray, "A J F"]
+
+    @property
+    def real(self) -> Bool[np.ndarray, "A J"]:
+        return self.groups >= 0
+
+    @property
+    def viewed(self) -> Bool[np.ndarray, "A G"]:
+        return np.arange(self.titles.shape[1]) <= self.groups.max(1, keepdims=True)
+
+    @property
+    def visit_labels(self) -> Int[np.ndarray, "A J"]:
+        return np.where(self.real, np.take_along_axis(self.labels, self.groups, 1), -1)
+
+    def roles(self, states_per_label: int) -> Int[np.ndarray, "A J"]:
+        """Which state of its label a visit is in: 0 for a title's first visit, 1 later, and of three, 2 last.
+
+        A title's only visit counts as its first.
+        """
+        same = self.groups[:, :, None] == self.groups[:, None, :]
+        first, last = ~np.tril(same, -1).any(2), ~np.triu(same, 1).any(2)
+        return np.minimum(np.where(first, 0, 1 + last), states_per_label - 1).astype(np.int32)
+
+    def select(self, chosen: Bool[np.ndarray, " A"]) -> Self:
+        return type(self)(**{name: array[chosen] for name, array in vars(self).items()})
+
+
+def cut_visits(rows: pd.DataFrame, config: FeaturesConfig) -> Visits:
+    """`rows` are those of `read_challenge`."""
+    starts = visit_starts(rows)
+    visits = rows.loc[starts, ["assgNo", "titleNo", "label"]].reset_index(drop=True)
+    titles = visits.drop_duplicates(["assgNo", "titleNo"])
+    titles = titles.assign(group=titles.groupby("assgNo").cumcount())
+    groups = visits.merge(titles, on=["assgNo", "titleNo"], how="left")["group"]
+
+    values, reductions = rows[list(FEATURES)].copy(), config.reductions()
+    # A word that a visit returns to repeats its features, and a sum should count them once.
+    read_before = rows.assign(visit=starts.cumsum()).duplicated(["visit", "wordNo"])
+    values.loc[read_before, [name for name in WORD_FEATURES if reductions[name] == "sum"]] = 0
+    features = np.asarray(
+        pool_segments(
+            values.to_numpy(np.float32),
+            starts.to_numpy(),
+            list(reductions.values()),
+            num_segments=len(visits),
+        )
+    )
+    if config.reading:  # what is said of a title counts once, at its first visit
+        of_title = np.zeros((len(visits), (described := describe_titles(rows, reductions)).shape[1]), np.float32)
+        of_title[titles.index] = described
+        features = np.hstack([compress(features), of_title])
+    return Visits(
+        assignments=rows["assgNo"].unique(),
+        titles=_padded(titles["titleNo"].to_numpy(), titles["assgNo"], -1),
+        labels=_padded(titles["label"].to_numpy(np.int32), titles["assgNo"], -1),
+        groups=_padded(groups.to_numpy(np.int32), visits["assgNo"], -1),
+        features=_padded(features, visits["assgNo"], 0),
+    )
+
+
+def _padded(values: np.ndarray, assignment: pd.Series, filler: int) -> np.ndarray:
+    row, column = pd.factorize(assignment)[0], assignment.groupby(assignment).cumcount().to_numpy()
+    padded = np.full((row.max() + 1, column.max() + 1, *values.shape[1:]), filler, values.dtype)
+    padded[row, column] = values
+    return padded

@@ -1,0 +1,87 @@
+"""Scaled recordings as batches of a few fixed shapes, so that a run compiles only a few times."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from qlayers.biometrics.config import BiometricsTrainingConfig
+
+_SAMPLES_PER_SCORING_BATCH = 16_384
+
+
+class Example(NamedTuple):
+    inputs: Float[np.ndarray, "T channels"]
+    mask: Bool[np.ndarray, " T"]
+    person: int = 0
+
+
+class Batch(NamedTuple):
+    """Filler rows have length 0."""
+
+    inputs: Float[np.ndarray, "B T channels"]
+    mask: Bool[np.ndarray, "B T"]
+    lengths: Int[np.ndarray, " B"]
+    people: Int[np.ndarray, " B"]
+
+
+def padded_length(length: int) -> int:
+    """The next of 64, 96, 128, 192, 256, 384 and so on."""
+    power = 2 ** max(6, math.ceil(math.log2(length)))
+    return power * 3 // 4 if 64 < length <= power * 3 // 4 else power
+
+
+def stack(examples: Sequence[Example], rows: int, length: int) -> Batch:
+    inputs = np.zeros((rows, length, examples[0].inputs.shape[1]), np.float32)
+    batch = Batch(inputs, np.zeros((rows, length), bool), np.zeros(rows, np.int32), np.zeros(rows, np.int32))
+    for row, example in enumerate(examples):
+        size = len(example.inputs)
+        batch.inputs[row, :size], batch.mask[row, :size] = example.inputs, example.mask
+        batch.lengths[row], batch.people[row] = size, example.person
+    return batch
+
+
+def scoring_batches(examples: Sequence[Example]) -> Iterator[tuple[list[int], Batch]]:
+    """Every example once and whole, with the indices of each batch's real rows."""
+    by_length = defaultdict(list)
+    for index, example in enumerate(examples):
+        by_length[padded_length(len(example.inputs))].append(index)
+    for length, indices in by_length.items():
+        rows = max(1, _SAMPLES_PER_SCORING_BATCH // length)
+        for first in range(0, len(indices), rows):
+            chosen = indices[first : first + rows]
+            yield chosen, stack([examples[index] for index in chosen], rows, length)
+
+
+class TrainingBatches:
+    """The batch of each step, which depends on nothing but the seed and the step."""
+
+    def __init__(self, examples: Sequence[Example], config: BiometricsTrainingConfig, seed: int) -> None:
+        self.examples, self.rows, self.seed = examples, config.batch_size, seed
+        lengths, people = np.array([(len(example.inputs), example.person) for example in examples]).T
+        self.crop = min(config.crop, int(lengths.max()))
+        self.steps_per_epoch = math.ceil((lengths.sum() / self.crop if self.crop else len(examples)) / self.rows)
+        # Crops show every person equally often, however much of them was recorded.
+        chance = lengths / np.bincount(people, lengths)[people]
+        self.chance = chance / chance.sum()
+
+    def __call__(self, step: int) -> Batch:
+        return self._crops(step) if self.crop else self._whole_recordings(step)
+
+    def _crops(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.seed, step])
+        crops = []
+        for index in rng.choice(len(self.examples), self.rows, p=self.chance):
+            inputs, mask, person = self.examples[index]
+            first = rng.integers(max(len(inputs) - self.crop, 0) + 1)
+            crops.append(Example(inputs[first : first + self.crop], mask[first : first + self.crop], person))
+        return stack(crops, self.rows, self.crop)
+
+    def _whole_recordings(self, step: int) -> Batch:
+        epoch, place = divmod(step, self.steps_per_epoch)
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.examples))
+        chosen = [self.examples[index] for index in order[place * self.rows : (place + 1) * self.rows]]
+        return stack(chosen, self.rows, padded_length(max(len(example.inputs) for example in chosen)))

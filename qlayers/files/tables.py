@@ -1,0 +1,161 @@
+"""The one way to read and write a table.
+
+Rows are split with the `csv` module rather than pandas, because every message must name a line of the file.
+"""
+
+import csv
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import SupportsIndex
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from qlayers.files.errors import InputError
+from qlayers.files.text import read_text, write_text
+
+_SEPARATORS = "\t,;| "
+_MOST_TITLE_LINES = 100
+_STARTS_WITH_NUMBER = re.compile(r'\s*"?[-+.]?\d')
+_LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+# A spreadsheet would run such text as a formula. It is written behind an apostrophe, and read without.
+_LIKE_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Cells as text, indexed by their line in the file."""
+
+    path: Path
+    cells: pd.DataFrame
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.cells
+
+    @property
+    def lines(self) -> list[int]:
+        return self.cells.index.tolist()
+
+    def error(self, row: SupportsIndex, message: str) -> InputError:
+        return InputError(message, self.path, self.lines[row])
+
+    def text(self, column: str, *, required: bool = False) -> list[str]:
+        """A column's cells. A column that the file lacks is empty."""
+        cells = self.cells[column].tolist() if column in self else [""] * len(self.cells)
+        if required and "" in cells:
+            raise self.error(cells.index(""), f"{column} is empty. Fill it in, or remove the row.")
+        return [cell[1:] if cell[0:1] == "'" and _LIKE_FORMULA.match(cell) else cell for cell in cells]
+
+    def numbers(self, columns: Sequence[str], *, blank: float | None = None) -> Float[np.ndarray, "rows columns"]:
+        """Finite numbers, written with decimal points or decimal commas. Empty cells become `blank`, if given."""
+        cells = self.cells.reindex(columns=columns, fill_value="").to_numpy(object)
+        try:
+            numbers = cells.astype(float)
+        except ValueError:
+            numbers = self._with_decimal_commas(cells, columns)
+        empty = (cells == "") & (blank is not None)
+        for row, column in np.argwhere(~np.isfinite(numbers) & ~empty):
+            found = repr(cells[row, column]) if cells[row, column] else "empty"
+            raise self.error(row, f"{columns[column]} is {found}, not a number. Correct it, or remove the row.")
+        return numbers if blank is None else np.where(empty, blank, numbers)
+
+    def whole_numbers(self, column: str) -> Int[np.ndarray, " rows"]:
+        numbers = self.numbers([column])[:, 0]
+        for row in np.flatnonzero((numbers != numbers.round()) | (np.abs(numbers) > 2**53)):
+            raise self.error(row, f"{column} is {self.text(column)[row]!r}, not a whole number. Correct it.")
+        return numbers.astype(np.int64)
+
+    def _with_decimal_commas(self, cells: np.ndarray, columns: Sequence[str]) -> Float[np.ndarray, "rows columns"]:
+        flat = pd.Series(cells.ravel(), dtype=str)
+        with_comma = flat[flat.str.fullmatch(r"[-+]?[\d.]*,[\d,.]+([eE][-+]?\d+)?")]
+        has_points = flat.str.contains(r"\.\d").any()
+        if len(with_comma) and (has_points or with_comma.str.fullmatch(_LIKE_THOUSANDS.pattern).all()):
+            row, column = divmod(with_comma.index[0], len(columns))
+            raise self.error(
+                row,
+                f"{columns[column]} is {with_comma.iloc[0]!r}, where the comma could mark decimals or thousands. "
+                "Save all numbers with a decimal point and no thousands separator.",
+            )
+        return pd.to_numeric(flat.str.replace(",", "."), errors="coerce").to_numpy(float).reshape(cells.shape)
+
+
+def read_table(path: Path, *, kind: str, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Table:
+    """Reads the named columns, in any letter case, from below the line that names most of them."""
+    lines = read_text(path).split("\n")
+    known = {name.casefold(): name for name in (*required, *optional)}
+
+    def header_at(index: int, separator: str) -> list[str]:
+        cells = next(csv.reader([lines[index][: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+        return [known.get(cell.strip().casefold(), cell.strip()) for cell in cells]
+
+    def likeness(place: tuple[int, str]) -> tuple[int, bool]:
+        return len(set(header_at(*place)) & set(known.values())), place[1] != " "
+
+    places = [(index, separator) for index in range(len(lines[:_MOST_TITLE_LINES])) for separator in _SEPARATORS]
+    index, separator = max(places, key=likeness)
+    header = header_at(index, separator)
+    present = [name for name in known.values() if name in header]
+    if not present:
+        wanted = ", ".join(required or optional)
+        raise InputError(f"found no header of {kind}. Add a first line that names its columns: {wanted}.", path)
+    if missing := [name for name in required if name not in header]:
+        raise InputError(f"{kind} needs the columns {', '.join(missing)}. Add them.", path, index + 1)
+    if twice := [name for name in present if header.count(name) > 1]:
+        raise InputError(f"two columns are named {twice[0]}. Remove or rename one.", path, index + 1)
+    while not header[-1]:
+        header.pop()
+    return Table(path, _cells(path, lines, index + 1, separator, header)[present])
+
+
+def read_headerless(path: Path, lines: list[str], *, kind: str, columns: Sequence[str]) -> Table:
+    """Reads rows of numbers in a fixed order of columns. Text above them is taken for a title."""
+    for index, line in enumerate(lines):
+        fields = {separator: [cell for cell in line.split(separator) if cell.strip()] for separator in _SEPARATORS}
+        numeric = {mark: sum(bool(_STARTS_WITH_NUMBER.match(cell)) for cell in row) for mark, row in fields.items()}
+        separator = min(_SEPARATORS, key=lambda mark: abs(numeric[mark] - len(columns)))
+        if numeric[separator] > len(fields[separator]) / 2:
+            return Table(path, _cells(path, lines, index, separator, columns))
+    raise InputError(f"found no rows of numbers, so this is not {kind}. Replace or remove the file.", path)
+
+
+def _cells(path: Path, lines: list[str], first: int, separator: str, columns: Sequence[str]) -> pd.DataFrame:
+    rows = {}
+    for line, row in _rows(path, lines, first, separator):
+        if len(row) < len(columns) or any(row[len(columns) :]):
+            raise InputError(
+                f"the row has {len(row)} fields, but needs {len(columns)}. Correct it, or remove it.",
+                path,
+                line,
+            )
+        rows[line] = row[: len(columns)]
+    if not rows:
+        raise InputError("there are no rows below the header. Add some, or give another file.", path)
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns, dtype=object)
+
+
+def _rows(path: Path, lines: list[str], first: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader((line + "\n" for line in lines[first:]), delimiter=separator, skipinitialspace=True)
+    line = first + 1
+    try:
+        for row in reader:
+            if first + reader.line_num > line and "\n" in row[-1] and first + reader.line_num == len(lines):
+                raise csv.Error("a quotation mark is never closed")
+            if any(row := [cell.strip() for cell in row]):
+                yield line, row
+            line = first + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"the row cannot be read ({error}). Check its quotation marks.", path, line) from None
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    inert = table.map(lambda cell: "'" + cell if isinstance(cell, str) and _LIKE_FORMULA.match(cell) else cell)
+    write_text(path, inert.to_csv(index=False, lineterminator="\n", float_format="%.9g"))
+
+
+def read_written_table(path: Path, *, text_columns: Sequence[str]) -> pd.DataFrame:
+    """Reads back what `write_table` wrote."""
+    table = pd.read_csv(path, converters=dict.fromkeys(text_columns, str))
+    return table.assign(**{name: Table(path, table).text(name) for name in text_columns if name in table})

@@ -1,0 +1,24 @@
+"""Reading and writing whole text files."""
+
+from pathlib import Path
+
+from qlayers.files.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise InputError("no such file. Check the path.", path) from None
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror}). Give the path of a readable file.", path) from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError("this is not UTF-8 text. Save it as plain text or CSV in UTF-8.", path, line) from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces the file in one step, so that a killed process leaves no half of it."""
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(text, encoding="utf-8", newline="")
+    partial.replace(path)

@@ -1,0 +1,1 @@
+"""Recordings of gaze: reading, simulating, splitting and scaling them."""

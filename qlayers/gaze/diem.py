@@ -1,0 +1,49 @@
+"""Recordings of the DIEM project (Mital, Smith, Hill and Henderson, 2011)."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from qlayers.files.errors import InputError
+from qlayers.files.tables import read_headerless
+from qlayers.files.text import read_text
+from qlayers.gaze.recording import BOTH_EYES, Recording
+
+FILE_NAME = re.compile(r"(?P<subject>[^.].*?)\.asc_\d+_(?P<stimulus>.+)\.txt", re.IGNORECASE)
+NAME_PATTERN = "<subject>.asc_<n>_<video>.txt"
+RATE = 30.0
+_COLUMNS = ("frame", *BOTH_EYES[:3], "left_event", *BOTH_EYES[3:], "right_event")
+_LONGEST_GAP = 1800  # frames; more is a typing error rather than lost gaze
+
+
+def read_diem(file: Path, name: str, notes: list[str]) -> Recording:
+    """Reads one file, which the user calls `name`. Subject and video come from its name, if it tells them."""
+    lines = read_text(file).split("\n")
+    if len(lines) > 1 and 0 < len(re.findall(r"[^\s,;|]+", lines[-1])) < len(_COLUMNS):
+        notes.append(f"Warning: the last line of {name}, line {len(lines)}, is cut short and was left out.")
+        lines.pop()
+    table = read_headerless(file, lines, kind="a DIEM recording", columns=_COLUMNS)
+    eyes = table.numbers(_COLUMNS)[:, 1:].reshape(-1, 2, 4)
+    frames = table.whole_numbers("frame")
+    for row in np.flatnonzero((np.diff(frames) < 1) | (np.diff(frames) > _LONGEST_GAP)):
+        raise table.error(
+            row + 1,
+            f"frame {frames[row + 1]} follows frame {frames[row]}. Frames must rise, by {_LONGEST_GAP} at most: "
+            "correct the row, or split the file here.",
+        )
+    for row, eye in np.argwhere(~np.isin(eyes[..., 3], (-1, 0, 1, 2))):
+        raise table.error(row, f"the event is {eyes[row, eye, 3]:g}, not -1, 0, 1 or 2. Check the order of columns.")
+    for row, _, _ in np.argwhere(np.abs(eyes) > 1e9):
+        raise table.error(row, "a value is too large for a position or a pupil. Correct it, or remove the row.")
+
+    # Blinks (0) and errors (-1) often keep a position, so the event decides what is missing.
+    missing = (eyes[..., 3:] <= 0) | (eyes[..., :3] == 0).all(-1, keepdims=True)
+    samples = np.full((frames[-1] - frames[0] + 1, len(BOTH_EYES)), np.nan, np.float32)
+    samples[frames - frames[0]] = np.where(missing, np.nan, eyes[..., :3]).reshape(len(frames), -1)
+    named = FILE_NAME.fullmatch(file.name)
+    subject, stimulus = (named["subject"], named["stimulus"]) if named else ("", "")
+    recording = Recording(samples, BOTH_EYES, RATE, name, subject, stimulus)
+    if not recording.has_gaze:
+        raise InputError("every sample is missing. Remove the recording.", file)
+    return recording

@@ -1,0 +1,83 @@
+"""The one type that every reader returns."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from qlayers.files.errors import InputError
+
+BOTH_EYES = ("left_x", "left_y", "left_pupil", "right_x", "right_y", "right_pupil")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Recording:
+    """Evenly spaced samples of one person's gaze, with NaN where one is missing.
+
+    Attributes:
+        rate: samples a second.
+        path: the file, as named from the data folder or in the manifest.
+        first: how many samples of the file come before these.
+    """
+
+    samples: Float[np.ndarray, "T channels"]
+    channels: tuple[str, ...]
+    rate: float
+    path: str
+    subject: str
+    stimulus: str = ""
+    session: str = ""
+    day: str = ""
+    first: int = 0
+
+    @property
+    def start(self) -> float:
+        return self.first / self.rate
+
+    @property
+    def end(self) -> float:
+        return (self.first + len(self.samples)) / self.rate
+
+    @property
+    def has_gaze(self) -> bool:
+        return not np.isnan(self.samples).all()
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.samples.tobytes()).hexdigest()
+
+    def cut(self, start: float, end: float) -> Self:
+        """What lies between two times, in seconds from the beginning of the file."""
+        first, last = (round(min(max(time, self.start), self.end) * self.rate) for time in (start, end))
+        return dataclasses.replace(self, samples=self.samples[first - self.first : last - self.first], first=first)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Recordings, the folder or file that named them (None if simulated), and what a user should know."""
+
+    recordings: list[Recording]
+    source: Path | None
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def locate(self, path: str) -> Path:
+        """The file that a recording's `path` stands for."""
+        if self.source is None:
+            return Path(path)
+        return ((self.source if self.source.is_dir() else self.source.parent) / path).resolve()
+
+
+def cut_as_asked(recording: Recording, start: float, end: float, path: Path, line: int) -> Recording:
+    """Cuts out the span that a row of a user's table asks for."""
+    span = recording.cut(start, end)
+    if start < 0 or not span.has_gaze:
+        raise InputError(
+            f"{recording.path} has no gaze from {start:g} to {end:g} s; it lasts until {recording.end:.1f} s. "
+            "Give start and end in seconds from the beginning of the file.",
+            path,
+            line,
+        )
+    return span

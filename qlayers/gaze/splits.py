@@ -1,0 +1,72 @@
+"""The file that `--splits` names: which data trains, validates and tests, or which fold it is in."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.tables import Table, read_table
+
+PARTS = ("train", "validation", "test")
+_SPELLINGS = {
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "dev": "validation",
+    "testing": "test",
+}
+_KEYS = ("path", "assgNo", "subject", "stimulus", "session")
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitFile:
+    """`values` holds each row's part or fold, from `column`."""
+
+    table: Table
+    column: str
+    values: list[str]
+
+    def keys_among(self, usable: Sequence[str]) -> list[str]:
+        """The finest key: a column that names single items decides alone, and others decide together."""
+        keys = [key for key in _KEYS if key in usable and key in self.table]
+        if not keys:
+            raise InputError(
+                f"no column says which data a row is about. Add one of: {', '.join(usable)}.", self.table.path
+            )
+        return keys[:1] if keys[0] in ("path", "assgNo") else keys
+
+    def rows_naming(self, items: Sequence[tuple], row_keys: Sequence[tuple], notes: list[str]) -> list[list[int]]:
+        """For each item, the rows with its key."""
+        rows: Mapping[tuple, list[int]] = defaultdict(list)
+        for row, key in enumerate(row_keys):
+            rows[key].append(row)
+        if idle := sorted(rows[key][0] for key in set(rows) - set(items)):
+            lines = some_of(str(self.table.lines[row]) for row in idle)
+            notes.append(f"No data matches {counted(len(idle), 'row')} of {self.table.path.name} (line {lines}).")
+        return [rows[item] for item in items]
+
+    def agreed_value(self, rows: Sequence[int]) -> str:
+        for row in rows:
+            if self.values[row] != self.values[rows[0]]:
+                raise self.table.error(
+                    row,
+                    f"{self.column} is {self.values[row]}, but line {self.table.lines[rows[0]]} says "
+                    f"{self.values[rows[0]]} for the same data. Remove one of the two rows.",
+                )
+        return self.values[rows[0]]
+
+
+def read_splits(path: Path, *, prefer: str, also: Sequence[str] = ()) -> SplitFile:
+    """Reads `split` or `fold`, whichever the file has, and `prefer` if it has both."""
+    table = read_table(path, kind="a split file", optional=(*_KEYS, "split", "fold", *also))
+    column = next((name for name in (prefer, "split", "fold") if name in table), None)
+    if column is None:
+        raise InputError("there is no split or fold column. Add a split column of train, validation and test.", path)
+    values = [value.casefold() for value in table.text(column, required=True)]
+    if column == "split":
+        values = [_SPELLINGS.get(value, value) for value in values]
+        for row, value in enumerate(values):
+            if value not in PARTS:
+                raise table.error(row, f"split is {table.text(column)[row]!r}. Write train, validation or test.")
+    return SplitFile(table, column, values)

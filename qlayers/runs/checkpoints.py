@@ -1,0 +1,62 @@
+"""Orbax storage, for the state of training and for finished models."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+from flax import nnx
+
+from qlayers.files.errors import InputError
+
+
+def _by_name(tree: Any) -> dict[str, jax.Array]:
+    """Arrays under plain names, so that what is stored does not depend on Flax's or Optax's classes."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value"): leaf for path, leaf in leaves
+    }
+
+
+def _like(tree: Any, arrays: dict[str, jax.Array]) -> Any:
+    # Restored arrays are tied to a device, and would compile every step once more.
+    leaves = [jax.numpy.asarray(jax.device_get(arrays[name])) for name in _by_name(tree)]
+    return jax.tree.unflatten(jax.tree.structure(tree), leaves)
+
+
+class Checkpoints:
+    """The two latest states of one training. A save is whole when `save` returns."""
+
+    def __init__(self, folder: Path) -> None:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)  # Orbax wants absolute paths
+
+    def save(self, step: int, state: Any, progress: dict[str, Any]) -> None:
+        items = ocp.args.Composite(state=ocp.args.StandardSave(_by_name(state)), progress=ocp.args.JsonSave(progress))
+        self._manager.save(step, args=items)
+
+    def restore(self, like: Any) -> tuple[int, Any, dict[str, Any]] | None:
+        """The latest step with its state, on the devices of `like`, or None if nothing was saved."""
+        if (step := self._manager.latest_step()) is None:
+            return None
+        items = ocp.args.Composite(state=ocp.args.StandardRestore(_by_name(like)), progress=ocp.args.JsonRestore())
+        restored = self._manager.restore(step, args=items)
+        return step, _like(like, restored["state"]), restored["progress"]
+
+    def close(self) -> None:
+        self._manager.close()
+
+
+def save_model(folder: Path, model: nnx.Module) -> None:
+    with ocp.StandardCheckpointer() as checkpointer:  # leaving waits for the save
+        checkpointer.save(folder.resolve(), _by_name(nnx.state(model)), force=True)
+
+
+def restore_model(folder: Path, model: nnx.Module) -> None:
+    if not folder.is_dir():
+        raise InputError("the model's weights are missing. Copy the whole run folder.", folder)
+    state = nnx.state(model)
+    with ocp.StandardCheckpointer() as checkpointer:
+        nnx.update(model, _like(state, checkpointer.restore(folder.resolve(), _by_name(state))))

@@ -1,0 +1,102 @@
+"""What the training commands have in common: flags, messages and exit statuses."""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from qlayers.files.errors import InputError, suggestion
+from qlayers.runs.config import RunConfig, fields_of, flag_of
+from qlayers.runs.recipes import recipes_for
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports wrong usage as any other bad input: one line, without the long list of flags."""
+
+    def __init__(self, name: str, description: str, example: str) -> None:
+        super().__init__(name, "%(prog)s [options]", description, f"example: {name} {example}", allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+@contextlib.contextmanager
+def exit_statuses(command: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        print(f"{command}: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        print(f"{command}: {cause}. Check the path, its permissions and the free space.", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print(f"\n{command}: stopped. A run that had begun goes on with --resume.", file=sys.stderr)
+        sys.exit(130)
+
+
+def training_command(
+    parser: Parser,
+    arguments: Sequence[str] | None,
+    config_type: type[RunConfig],
+    *,
+    data_help: str,
+    train: Callable[..., Any],
+    check: Callable[..., str],
+) -> None:
+    add = parser.add_argument
+    add("--data", metavar="PATH", help=f"{data_help} (default: simulated data)")
+    add(
+        "--splits",
+        metavar="FILE",
+        help="a CSV that says what trains, validates and tests (default: a seeded split)",
+    )
+    add(
+        "--config",
+        metavar="NAME|FILE",
+        help=f"a TOML file, or a recipe: {', '.join(recipes_for(config_type))}",
+    )
+    add("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
+    add("--resume", action="store_true", help="go on from the run's latest checkpoint")
+    add("--overwrite", action="store_true", help="replace the run in the run folder")
+    add("--check", action="store_true", help="read and describe the data, then stop")
+    group = parser.add_argument_group("config fields, which override the recipe")
+    fields = dict(fields_of(config_type))
+    for field, description in fields.items():
+        group.add_argument(flag_of(field), dest=field, metavar="VALUE", help=description.replace("%", "%%"))
+
+    with exit_statuses(parser.prog):
+        words = sys.argv[1:] if arguments is None else arguments
+        parsed, unknown = parser.parse_known_args([_hyphenated(word) for word in words])
+        if unknown:
+            raise _unknown_flag(unknown[0].partition("=")[0], parser, list(fields))
+        settings = {field: value for field in fields if (value := getattr(parsed, field)) is not None}
+        inputs = {"config": parsed.config, "data": parsed.data, "splits": parsed.splits, "settings": settings}
+        if parsed.check:
+            print(check(**inputs))
+        else:
+            run = train(**inputs, out=parsed.out, resume=parsed.resume, overwrite=parsed.overwrite)
+            print(f"Report: {run.report.resolve()}")
+
+
+def _hyphenated(word: str) -> str:
+    """Lets a flag be spelt as its field is in TOML."""
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
+
+
+def _unknown_flag(word: str, parser: Parser, fields: list[str]) -> InputError:
+    flags = [
+        "--data",
+        "--splits",
+        "--config",
+        "--out",
+        "--resume",
+        "--overwrite",
+        "--check",
+        *map(flag_of, fields),
+    ]
+    cure = suggestion(word, flags, otherwise=f"See {parser.prog} --help.")
+    return InputError(f"there is no such flag or config field. {cure}", word)

@@ -1,0 +1,60 @@
+"""The settings that every task has. A recipe's TOML tables are these sections, and each field is a flag."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class TrainingConfig(Section):
+    steps: int = Field(default=1000, ge=0, lt=2**31)
+    """Stop after this many gradient steps; 0 sets no limit."""
+    epochs: int = Field(default=0, ge=0)
+    """Stop after this many passes over the training data; 0 sets no limit."""
+    learning_rate: float = Field(default=1e-3, gt=0)
+    """Adam's learning rate at the first step."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    """How the learning rate goes on: cosine, down to 0, or constant."""
+    evaluations: int = Field(default=20, ge=1)
+    """How many times to score the validation data."""
+    checkpoint_seconds: float = Field(default=15.0, ge=0)
+    """The time between checkpoints."""
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if not self.steps and not self.epochs:
+            raise ValueError("steps and epochs are both 0, so set one of them")
+        return self
+
+    def total_steps(self, steps_per_epoch: int) -> int:
+        return min(limit for limit in (self.steps, self.epochs * steps_per_epoch) if limit)
+
+
+class RunConfig(Section):
+    task: str
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    """Seeds the split, the simulator, the weights and the batches."""
+
+
+def fields_of(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The dotted name and the description of every field."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from fields_of(field.annotation, f"{prefix}{name}.")
+        elif name != "task":
+            yield prefix + name, field.description or ""
+
+
+def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in tables.items():
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+    return flat
+
+
+def flag_of(field: str) -> str:
+    return "--" + field.replace("_", "-")

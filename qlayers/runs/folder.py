@@ -1,0 +1,99 @@
+"""A run folder: what it holds, and how it is written and opened."""
+
+import dataclasses
+import json
+import shutil
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from qlayers.files.errors import InputError
+from qlayers.files.tables import write_table
+from qlayers.files.text import read_text, write_text
+from qlayers.runs.config import RunConfig
+from qlayers.runs.recipes import read_toml
+
+FORMAT_VERSION = 1
+_CONTENTS = (
+    "metrics.json",
+    "report.html",
+    "predictions.csv",
+    "history.csv",
+    "split.csv",
+    "model.json",
+    "model",
+    "checkpoints",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    """`metrics.json` is written last, and marks a finished run."""
+
+    path: Path
+    simulated: bool = False
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def holds_run(self) -> bool:
+        return self.config_file.is_file() and "format_version" in read_toml(self.config_file).get("run", {})
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / "metrics.json").is_file()
+
+    def owns(self, file: Path) -> bool:
+        entries = (self.path.resolve() / name for name in ("config.toml", *_CONTENTS))
+        return any(file.resolve().is_relative_to(entry) for entry in entries)
+
+    def record(self) -> dict[str, Any]:
+        """The `[run]` table: versions, and where the data came from."""
+        if not self.holds_run:
+            raise InputError("this is not a run folder. Give the folder that training wrote.", self.path)
+        record = read_toml(self.config_file)["run"]
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError("a newer version of qlayers-crf wrote this run. Upgrade to open it.", self.path)
+        return record
+
+    def begin(self, config: RunConfig, record: dict[str, Any]) -> None:
+        """Removes what an earlier run wrote here, and nothing else."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        for entry in (self.path / name for name in _CONTENTS):
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink(missing_ok=True)
+        versions = {name: _version(name) for name in ("qlayers-crf", "jax", "flax", "optax", "orbax-checkpoint")}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "simulated": self.simulated,
+            **record,
+            "versions": versions,
+        }
+        write_text(self.config_file, tomli_w.dumps(config.model_dump(mode="json") | {"run": record}))
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        write_table(self.path / name, table.assign(data="simulated") if self.simulated else table)
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        marked = content | {"simulated": self.simulated}
+        write_text(self.path / name, json.dumps(marked, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        try:
+            return json.loads(read_text(self.path / name))
+        except json.JSONDecodeError as error:
+            raise InputError("the file is damaged. Restore it from a copy.", self.path / name, error.lineno) from None
+
+
+def _version(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return "not installed"

@@ -1,0 +1,139 @@
+"""From a request to train to a checked config and a run folder: new, overwritten or resumed."""
+
+import dataclasses
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Generic
+
+import jax
+import pandas as pd
+
+from qlayers.files.errors import InputError, NotTrainableError
+from qlayers.runs.config import flatten
+from qlayers.runs.folder import RunFolder
+from qlayers.runs.recipes import Config, find_recipe, resolve_config
+
+PathLike = str | Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Job(Generic[Config]):
+    """Nothing is written until `start`, so every input can be checked first."""
+
+    config: Config
+    recipe: str
+    data: Path | None
+    splits: Path | None
+    folder: RunFolder
+    resume: bool
+
+    def heading(self) -> list[str]:
+        data = "simulated (no --data was given)" if self.data is None else self.data
+        return [describe_device(), f"Recipe: {self.recipe}", f"Data: {data}"]
+
+    def start(self, data: Iterable[bytes], split: pd.DataFrame) -> None:
+        """Writes the config and the split, or makes sure that a resumed run has the same."""
+        data_hash = hashlib.sha256()
+        for chunk in data:
+            data_hash.update(chunk)
+        hashes = {
+            "data_hash": data_hash.hexdigest(),
+            "split_hash": hashlib.sha256(split.to_csv(lineterminator="\n").encode()).hexdigest(),
+        }
+        if self.resume:
+            for name, value in hashes.items():
+                if self.folder.record()[name] != value:
+                    raise InputError(
+                        f"the {name.removesuffix('_hash')} is not the one that this run was started on. "
+                        "Resume with the same --data and --splits, or start a new run with another --out.",
+                        self.folder.path,
+                    )
+        else:
+            sources = {"data": self.data, "splits": self.splits}
+            record = {"recipe": self.recipe} | {name: str(path.resolve()) for name, path in sources.items() if path}
+            self.folder.begin(self.config, record | hashes)
+        self.folder.write_table("split.csv", split)
+
+
+def describe_device() -> str:
+    device = jax.devices()[0]
+    return f"Device: {device.platform}" + f" ({device.device_kind})" * (device.device_kind != device.platform)
+
+
+def readiness(prepare: Callable[[], object], notes: list[str]) -> str:
+    """What `--check` prints, once the files are read. `prepare` may add to the notes."""
+    try:
+        prepare()
+    except NotTrainableError as need:
+        return "\n".join([*notes, f"Every file was read, but training would stop: {need}"])
+    return "\n".join([*notes, "Ready to train."])
+
+
+def plan_job(
+    config_type: type[Config],
+    recipe: PathLike | None,
+    data: PathLike | None,
+    *,
+    default_recipe: str,
+    splits: PathLike | None,
+    settings: Mapping[str, Any] | None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Job[Config]:
+    """On `resume`, the recipe, data and splits that are not given are those of the stored run."""
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite contradict each other. Give one of them.")
+    for flag, path in (("--data", data), ("--splits", splits), ("--out", out)):
+        if path == "":
+            raise InputError("the path is empty. Give one, or leave the flag out.", flag)
+    recipe_file = find_recipe(config_type, default_recipe if recipe is None else recipe)
+    name = recipe_file.stem
+    folder = RunFolder(_default_folder(name, reuse=resume or overwrite) if out is None else Path(out).expanduser())
+    if resume:
+        if not folder.holds_run:
+            raise InputError("there is no run to resume here. Check --out, or leave out --resume.", folder.path)
+        record = folder.record()
+        name, data, splits = record["recipe"], data or record.get("data"), splits or record.get("splits")
+        recipe_file = recipe_file if recipe else folder.config_file
+
+    config = resolve_config(config_type, recipe_file, settings or {})
+    if resume:
+        _refuse_other_config(config, folder)
+    else:
+        _refuse_occupied(folder, overwrite)
+    data, splits = (None if path is None else Path(path).expanduser() for path in (data, splits))
+    return Job(config, name, data, splits, RunFolder(folder.path, simulated=data is None), resume)
+
+
+def _default_folder(recipe: str, reuse: bool) -> Path:
+    """The first free one of runs/NAME, runs/NAME-2 and so on, or the last taken one."""
+    candidates = (Path("runs", recipe if number == 1 else f"{recipe}-{number}") for number in itertools.count(1))
+    taken = None
+    while (candidate := next(candidates)).exists():
+        taken = candidate
+    return taken if reuse and taken else candidate
+
+
+def _refuse_other_config(config: Config, folder: RunFolder) -> None:
+    stored = flatten(resolve_config(type(config), folder.config_file, {}).model_dump(mode="json"))
+    for field, value in flatten(config.model_dump(mode="json")).items():
+        if value != stored[field]:
+            raise InputError(
+                f"this run was started with {field} = {stored[field]}, not {value}. "
+                "Resume with the same settings, or start a new run with another --out.",
+                folder.path,
+            )
+
+
+def _refuse_occupied(folder: RunFolder, overwrite: bool) -> None:
+    if folder.holds_run:
+        if not overwrite:
+            raise InputError(
+                "this folder holds a run already. Give another --out, or add --resume or --overwrite.",
+                folder.path,
+            )
+    elif folder.path.exists() and (not folder.path.is_dir() or any(folder.path.iterdir())):
+        raise InputError("this exists and is not a run folder. Give a new or empty folder as --out.", folder.path)
