@@ -17,7 +17,7 @@ test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: .venv/installed

@@ -33,3 +33,23 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real recordings are not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Runs a command that must exit with 2, and returns its one line on stderr."""
+
+    def run(command, *arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            command([str(argument) for argument in arguments])
+        assert stop.value.code == 2
+        (message,) = capsys.readouterr().err.splitlines()
+        return message
+
+    return run
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from qlayers.files.errors import InputError
+from qlayers.files.errors import InputError, counted
 from qlayers.files.text import read_text, write_text
 
 _SEPARATORS = "\t,;| "
 _MOST_TITLE_LINES = 100
-_STARTS_WITH_NUMBER = re.compile(r'\s*"?[-+.]?\d')
+_NUMBER = re.compile(r'\s*"?[-+]?[\d.,]+([eE][-+]?\d+)?"?\s*')
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 # A spreadsheet would run such text as a formula. It is written behind an apostrophe, and read without.
 _LIKE_FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -53,7 +53,7 @@ class Table:
         """Finite numbers, written with decimal points or decimal commas. Empty cells become `blank`, if given."""
         cells = self.cells.reindex(columns=columns, fill_value="").to_numpy(object)
         try:
-            numbers = cells.astype(float)
+            numbers = pd.to_numeric(cells.ravel()).astype(float).reshape(cells.shape)
         except ValueError:
             numbers = self._with_decimal_commas(cells, columns)
         empty = (cells == "") & (blank is not None)
@@ -102,7 +102,8 @@ def read_table(path: Path, *, kind: str, required: Sequence[str] = (), optional:
         wanted = ", ".join(required or optional)
         raise InputError(f"found no header of {kind}. Add a first line that names its columns: {wanted}.", path)
     if missing := [name for name in required if name not in header]:
-        raise InputError(f"{kind} needs the columns {', '.join(missing)}. Add them.", path, index + 1)
+        needed = f"column{'s' * (len(missing) > 1)} {', '.join(missing)}"
+        raise InputError(f"{kind} needs the {needed}. Add what is missing, or correct the header.", path, index + 1)
     if twice := [name for name in present if header.count(name) > 1]:
         raise InputError(f"two columns are named {twice[0]}. Remove or rename one.", path, index + 1)
     while not header[-1]:
@@ -114,7 +115,7 @@ def read_headerless(path: Path, lines: list[str], *, kind: str, columns: Sequenc
     """Reads rows of numbers in a fixed order of columns. Text above them is taken for a title."""
     for index, line in enumerate(lines):
         fields = {separator: [cell for cell in line.split(separator) if cell.strip()] for separator in _SEPARATORS}
-        numeric = {mark: sum(bool(_STARTS_WITH_NUMBER.match(cell)) for cell in row) for mark, row in fields.items()}
+        numeric = {mark: sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for mark, row in fields.items()}
         separator = min(_SEPARATORS, key=lambda mark: abs(numeric[mark] - len(columns)))
         if numeric[separator] > len(fields[separator]) / 2:
             return Table(path, _cells(path, lines, index, separator, columns))
@@ -126,7 +127,7 @@ def _cells(path: Path, lines: list[str], first: int, separator: str, columns: Se
     for line, row in _rows(path, lines, first, separator):
         if len(row) < len(columns) or any(row[len(columns) :]):
             raise InputError(
-                f"the row has {len(row)} fields, but needs {len(columns)}. Correct it, or remove it.",
+                f"the row has {counted(len(row), 'field')}, but needs {len(columns)}. Correct it, or remove it.",
                 path,
                 line,
             )
@@ -137,11 +138,13 @@ def _cells(path: Path, lines: list[str], first: int, separator: str, columns: Se
 
 
 def _rows(path: Path, lines: list[str], first: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader((line + "\n" for line in lines[first:]), delimiter=separator, skipinitialspace=True)
+    # Only a quotation mark that is never closed can draw the empty line added here into a row.
+    ended = (line + "\n" for line in (*lines[first:], ""))
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
     line = first + 1
     try:
         for row in reader:
-            if first + reader.line_num > line and "\n" in row[-1] and first + reader.line_num == len(lines):
+            if row and first + reader.line_num > len(lines):
                 raise csv.Error("a quotation mark is never closed")
             if any(row := [cell.strip() for cell in row]):
                 yield line, row
@@ -157,5 +160,5 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_written_table(path: Path, *, text_columns: Sequence[str]) -> pd.DataFrame:
     """Reads back what `write_table` wrote."""
-    table = pd.read_csv(path, converters=dict.fromkeys(text_columns, str))
+    table = pd.read_csv(path, dtype=dict.fromkeys(text_columns, str), keep_default_na=False)
     return table.assign(**{name: Table(path, table).text(name) for name in text_columns if name in table})

@@ -1,0 +1,105 @@
+import dataclasses
+
+import pytest
+
+from qlayers.biometrics.config import InputsConfig
+from qlayers.biometrics.splitting import split_dataset
+from qlayers.files.errors import InputError
+from qlayers.files.tables import write_table
+from qlayers.gaze.recording import Dataset
+from qlayers.gaze.simulator import simulate_dataset
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
+
+def recordings(people=3, videos=10):
+    return simulate_dataset(people, videos, 4, seed=0).recordings
+
+
+def split(recordings, tmp_path=None, text=None, **config):
+    notes, file = [], tmp_path and tmp_path / "splits.csv"
+    if text:
+        file.write_text(text)
+    return split_dataset(Dataset(recordings, None), file, InputsConfig(**config), 0, notes), " ".join(notes)
+
+
+def values(made, label):
+    return [{getattr(each, label) for each in part} for part in made.parts.values()]
+
+
+def test_seeded_split_takes_the_papers_shares_of_videos():
+    made, notes = split(recordings())
+    train, validation, test = values(made, "stimulus")
+    assert (len(train), len(validation), len(test), len(train | validation | test)) == (5, 1, 4, 10)
+    assert "by stimulus" in notes
+
+
+def test_falls_back_to_sessions_recordings_and_time():
+    made, notes = split([dataclasses.replace(each, stimulus="", session=each.stimulus) for each in recordings()])
+    assert "by session" in notes and sum(map(len, values(made, "session"))) == 10
+    made, notes = split([dataclasses.replace(each, stimulus="") for each in recordings()])
+    assert "by recording" in notes and sum(map(len, values(made, "path"))) == 30
+    made, notes = split(recordings(videos=1))
+    assert "optimistic" in notes and made.parts["train"][0].end <= made.parts["validation"][0].start
+    assert made.parts["validation"][0].end <= made.parts["test"][0].start
+
+
+@pytest.mark.parametrize("videos", [1, 2, 10])
+def test_saved_split_makes_the_same_split(tmp_path, videos):
+    made, _ = split(recordings(videos=videos))
+    write_table(tmp_path / "splits.csv", made.table())
+    assert split(recordings(videos=videos), tmp_path)[0].table().equals(made.table())
+
+
+def test_people_and_recordings_left_out_are_counted(tmp_path):
+    some = [each for each in recordings(videos=3) if (each.subject, each.stimulus) != ("person03", "video02")]
+    made, notes = split(some, tmp_path, "Stimulus;Split;remark\nvideo01;Train;\nvideo02;TEST;x\nvideo9;test;\n")
+    assert (made.people_left_out, made.recordings_not_named) == (["person03"], 3)
+    assert values(made, "stimulus") == [{"video01"}, {"video01"}, {"video02"}]
+    assert made.parts["train"][0].end == made.parts["validation"][0].start
+    assert "Left out 1 person" in notes and "Left out 3 recordings" in notes and "line 4" in notes
+
+
+def test_whole_videos_are_held_out_when_training_has_enough(tmp_path):
+    rows = "".join(f"video{video:02},{'train' if video > 1 else 'test'}\n" for video in range(1, 11))
+    train, validation, _ = values(split(recordings(), tmp_path, "stimulus,split\n" + rows)[0], "stimulus")
+    assert len(validation) == 1 and not validation & train
+
+
+def test_the_finest_key_decides(tmp_path):
+    some = recordings(2, 2)
+    rows = [f"{each.path},wrong,{part}\n" for each, part in zip(some, ["train", "test", "test", "train"], strict=True)]
+    made, _ = split(some, tmp_path, "path,subject,split\n" + "".join(rows))
+    assert [each.path for each in made.parts["test"]] == [some[1].path, some[2].path]
+
+
+def test_min_videos():
+    assert split(recordings()[:-1], min_videos=10)[0].people_left_out == ["person03"]
+    with pytest.raises(InputError, match=r"--inputs\.min-videos"):
+        split(recordings(), min_videos=25)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("stimulus,split\nvideo01,train\n", "no recording is in the test part"),
+        ("stimulus,split\nvideo01,test\n", "no recording is in the train part"),
+        ("stimulus,split\nvideo01,train\nvideo02,tset\n", "line 3: split is 'tset'"),
+        ("stimulus,split\nvideo01,train\nvideo01,test\n", "line 3: .*line 2 says train"),
+        ("subject,split\nperson01,train\nperson02,test\n", "rather than by subject"),
+        ("video,split\nvideo01,train\n", "Add one of: path, subject, stimulus"),
+    ],
+)
+def test_bad_split_files(tmp_path, text, message):
+    with pytest.raises(InputError, match=rf"splits\.csv.*{message}"):
+        split(recordings(), tmp_path, text)
+
+
+def test_the_same_gaze_in_training_and_test_is_refused(tmp_path):
+    some = recordings(2, 2)
+    copied = [*some[:3], dataclasses.replace(some[3], samples=some[1].samples)]
+    with pytest.raises(InputError, match=r"person02_video01.*person02_video02.*same gaze"):
+        split(copied, tmp_path, "stimulus,split\nvideo01,train\nvideo02,test\n")
+    rows = "".join(f"{each.path},0,2,train\n{each.path},1,3,test\n" for each in some)
+    with pytest.raises(InputError, match="same gaze"):
+        split(some, tmp_path, "path,start,end,split\n" + rows)

@@ -1,0 +1,67 @@
+import pandas as pd
+import pytest
+
+from qlayers.files.errors import InputError
+from qlayers.files.tables import read_table, read_written_table, write_table
+
+AWKWARD_NAMES = ["007", "NA", "=1+1", "<b>x</b>", "../x", "-2", "'=x", "a,b", 'say "hi"', "Zoë"]
+
+
+def read(tmp_path, content):
+    (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(tmp_path / "t.csv", kind="a table", required=["name", "size"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,size\nNA,1.5\n007,20\n",
+        "name;size\r\nNA;1,5\r\n007;20",
+        'name,size\nNA,"1,5"\n007,20',
+        "\ufeffNAME\t Size \rNA\t1.5\r007\t20\r",
+        "name   size\n NA  1.5 \n007   20\n",
+        "name|size|note\nNA|1.5|\n007|20|x\n",
+        'Name and size of each, "2024\n\nname,size,,\n\nNA, 1.5,,\n,,,\n007,2e1,,\n\n',
+        ',"size","name"\n0,"1.5","NA"\n1,"20","007"\n',
+        'name,size,note\nNA,1.5,"two\nlines"\n007,20,"and\nagain"',
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    table = read(tmp_path, content)
+    assert table.text("name") == ["NA", "007"]
+    assert table.numbers(["size"]).ravel().tolist() == [1.5, 20]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("title\n\nname,size\n\na,1\nb\n", "line 6: the row has 1 field"),
+        ("name,size\na,1,5\n", "line 2: the row has 3 fields"),
+        ("name,size\na,1\nb,big\n", "line 3: size is 'big'"),
+        ("name,size\na,nan\n", "line 2: size is 'nan'"),
+        ("name,size\na,1_0\n", "line 2: size is '1_0'"),
+        ("name,size\na,\n", "line 2: size is empty"),
+        ('name,size\na,"1,234"\n', "line 2: .*decimals or thousands"),
+        ("name;size\na;1.234\nb;2,5\n", "line 3: .*decimals or thousands"),
+        ('size,name\n1,"a\n2,b\n', "line 2: .*quotation mark"),
+        ("name,weight\na,1\n", "line 1: .*needs the column size"),
+        ("name,size,Size\na,1,2\n", "two columns are named size"),
+        ("name,size\n", "no rows"),
+        ("", "no header"),
+        ("name,size\nZoë,1\n".encode("cp1252"), "line 2: .*UTF-8"),
+    ],
+)
+def test_faults_name_file_and_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=rf"t\.csv.*{message}"):
+        read(tmp_path, content).numbers(["size"])
+
+
+def test_written_text_is_inert_and_comes_back(tmp_path):
+    file = tmp_path / "t.csv"
+    write_table(file, pd.DataFrame({"name": AWKWARD_NAMES, "size": -1.5}))
+    assert not any(line.lstrip('"')[0] in "=+-@" for line in file.read_text("utf-8").splitlines())
+    assert read_table(file, kind="a table", required=["name"]).text("name") == AWKWARD_NAMES
+    assert read_written_table(file, text_columns=["name"]).to_dict("list") == {
+        "name": AWKWARD_NAMES,
+        "size": [-1.5] * 10,
+    }
