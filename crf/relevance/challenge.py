@@ -10,7 +10,7 @@ from qlayers.files.tables import Table, read_table
 
 LABELS = ("irrelevant", "relevant", "correct")
 # The 22 features, and how a visit's rows are joined: counts and durations add up, positions and lengths
-# average, and pupil sizes take the maximum. The paper does not publish its choice.
+# average, and pupil sizes and regressions take the maximum. The paper does not publish its choice.
 FEATURES = {
     "fixcount": "sum",
     "firstPassCnt": "sum",
@@ -27,10 +27,10 @@ FEATURES = {
     "leavingPos": "mean",
     "totalFixDur": "sum",
     "meanFixDur": "mean",
-    "nRegressFrom": "sum",
-    "regressLen": "sum",
-    "nextWordRegress": "sum",
-    "regressDur": "sum",
+    "nRegressFrom": "max",
+    "regressLen": "max",
+    "nextWordRegress": "max",
+    "regressDur": "max",
     "pupilDiamMax": "max",
     "pupilDiamLag": "max",
     "timePrtctg": "sum",

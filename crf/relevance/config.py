@@ -26,8 +26,10 @@ class FeaturesConfig(Section):
     """Features to average over a visit."""
     max: Names = ()
     """Features to take the maximum of."""
+    log: bool = True
+    """Take sign(x) log(1 + |x|) of the 22 features before a visit's rows are joined."""
     reading: bool = False
-    """Add the order of reading, word coverage and totals by title, also relative to the assignment."""
+    """In place of the 22 features by visit, describe each title by the order and depth of reading."""
 
     @model_validator(mode="after")
     def _names_are_features(self) -> Self:
@@ -56,12 +58,14 @@ class ModelConfig(Section):
     """Tie a title's visits in the likelihood, and not only in decoding."""
     label_counts: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_as_list)] = ()
     """The most irrelevant, relevant and correct titles of an assignment, such as 5,4,1."""
-    decoding: Literal["best_path", "most_correct"] = "best_path"
-    """best_path is Equation 6; most_correct maximises the expected number of right titles."""
+    decoding: Literal["best_path", "by_title"] = "best_path"
+    """best_path is Equation 6; by_title takes each title's likeliest label, and may break the label counts."""
     regularisation: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_list)] = Field(
         default=(1e-3, 1e-2, 1e-1), min_length=1
     )
-    """Weights of the L2 penalty to try. The one with the best validation likelihood is kept."""
+    """Weights of the L2 penalty to try."""
+    choose_by: Literal["likelihood", "accuracy"] = "likelihood"
+    """What picks the penalty on validation data: likelihood, or accuracy over segments."""
     members: Names = ()
     """The recipes that vote."""
 
@@ -90,6 +94,12 @@ class StudyConfig(Section):
 
 
 class RelevanceTrainingConfig(TrainingConfig):
+    steps: int = Field(default=100, ge=0, lt=2**31)
+    """Stop after this many gradient steps, each on all training assignments; 0 sets no limit."""
+    learning_rate: float = Field(default=0.1, gt=0)
+    """Adam's learning rate at the first step."""
+    evaluations: int = Field(default=10, ge=1)
+    """How many times to score the validation data."""
     inner_folds: int = Field(default=4, ge=2)
     """Folds of the training data that choose the regularisation, if the split has no validation part."""
 
@@ -104,5 +114,5 @@ class RelevanceConfig(RunConfig):
     features: FeaturesConfig = FeaturesConfig()
     model: ModelConfig = ModelConfig()
     study: StudyConfig = StudyConfig()
-    training: RelevanceTrainingConfig = RelevanceTrainingConfig(steps=150, learning_rate=0.1, evaluations=10)
+    training: RelevanceTrainingConfig = RelevanceTrainingConfig()
     simulator: SimulatorConfig = SimulatorConfig()

@@ -56,29 +56,34 @@ def fit_labeller(
     usable, titles = can_learn_from(member.model, visits), visits.titles.shape[1]
     trains = np.vstack([part.train & ~part.held_out, part.train]) & usable  # the last copy is the one kept
     validates = np.vstack([part.held_out, np.zeros_like(part.train)]) & usable
-    training = _shares(inputs, trains / np.maximum(trains @ inputs.lengths, 1)[:, None])
-    validation = _shares(inputs, validates / max((validates @ inputs.lengths).sum(), 1))
+    training = _shares(member.model, inputs, trains / np.maximum(trains @ inputs.lengths, 1)[:, None])
+    validation = _shares(member.model, inputs, validates / max((validates @ inputs.lengths).sum(), 1))
 
     penalties = member.model.regularisation
     copies = build(copies=(len(trains), len(penalties)), rngs=nnx.Rngs(config.seed))
-    objective = Objective(
-        loss=_loss_for(titles),
-        batch_at=lambda _: training,
-        steps_per_epoch=1,
-        validate=lambda copies: {"validation_loss": _losses(copies, validation, titles).sum(0)},
-    )
+    criterion = "validation_loss" if member.model.choose_by == "likelihood" else "validation_error"
+
+    def validate(copies: VisitCRF) -> dict[str, Array]:
+        scores = {"validation_loss": _losses(copies, validation, titles).sum(0)}
+        return scores if criterion in scores else scores | {criterion: _errors(copies, validation, titles)}
+
+    objective = Objective(_loss_for(titles), batch_at=lambda _: training, steps_per_epoch=1, validate=validate)
     history = fit(copies, objective, config.training, seed=config.seed, checkpoints=checkpoints, label=label)
-    best = int(np.argmin(history[-1]["validation_loss"]))
+    best = int(np.argmin(history[-1][criterion]))
     nnx.update(model, jax.tree.map(lambda weights: weights[-1, best], nnx.state(copies)))
     curve = [(row["step"], row["train_loss"][best], row["validation_loss"][best], penalties[best]) for row in history]
     return Labeller(model, member.features, standardisation), pd.DataFrame(curve, columns=HISTORY_COLUMNS)
 
 
-def _shares(inputs: Inputs, weights: Float[np.ndarray, "copies A"]) -> list[_Share]:
+def _shares(model: ModelConfig, inputs: Inputs, weights: Float[np.ndarray, "copies A"]) -> list[_Share]:
     """Few assignments are long, and the others should not be padded to them.
 
     Every fold holds all assignments, at weight 0 if it must not learn from them, so that all compile as one.
     """
+    if not model.transitions and not model.tied_training:  # visits are independent, so each is a row of its own
+        row, visit = np.nonzero(inputs.groups >= 0)
+        features, roles, groups, labels = (array[row, visit, None] for array in inputs[:-1])
+        inputs, weights = Inputs(features, roles, groups, labels, np.ones(len(row), np.int32)), weights[:, row]
     group = np.minimum(np.log2(inputs.lengths.max() / inputs.lengths).astype(int), _LENGTH_GROUPS - 1)
     shares = []
     for rows in (group == each for each in np.unique(group)):
@@ -90,12 +95,18 @@ def _shares(inputs: Inputs, weights: Float[np.ndarray, "copies A"]) -> list[_Sha
 
 @nnx.jit(static_argnames="titles")
 def _losses(copies: VisitCRF, shares: list[_Share], titles: int) -> Float[Array, "copies penalties"]:
-    """The negative log-likelihood, per visit."""
+    """The negative log-likelihood, per segment."""
     losses = []
     for inputs, weights in shares:
         counted = weights[:, None] > 0
         losses.append(-(weights[:, None] * jnp.where(counted, copies.log_likelihood(inputs, titles), 0)).sum(-1))
     return jnp.stack(losses).sum(0)
+
+
+@nnx.jit(static_argnames="titles")
+def _errors(copies: VisitCRF, shares: list[_Share], titles: int) -> Float[Array, " penalties"]:
+    right = [(weights[:, None] * copies.segments_right(inputs, titles)).sum((0, 2)) for inputs, weights in shares]
+    return 1 - jnp.stack(right).sum(0)
 
 
 @functools.cache  # the loop compiles once for each function object

@@ -76,10 +76,10 @@ def _decode(model: VisitCRF, inputs: Inputs, titles: int) -> tuple[Int[Array, "A
     potentials, ties = model(inputs), model.ties(inputs, titles)
     probabilities = crf.marginals(potentials, lengths=inputs.lengths, ties=ties).frame
     of_title = inputs.groups[:, :, None] == np.arange(titles)
-    if model.config.decoding == "most_correct":  # each title's chance of being right, shared among its visits
-        visits_to_title = (inputs.groups[:, :, None] == inputs.groups[:, None]).sum(-1, keepdims=True)
-        potentials = crf.Potentials(frame=probabilities / visits_to_title)
-    labels = crf.viterbi(potentials, lengths=inputs.lengths, ties=ties).labels
+    if model.config.decoding == "by_title":
+        labels = probabilities.argmax(-1)
+    else:
+        labels = crf.viterbi(potentials, lengths=inputs.lengths, ties=ties).labels
     at_first_visit = jax.vmap(lambda values, visit: values[visit])
     return at_first_visit(labels, of_title.argmax(1)), at_first_visit(probabilities, of_title.argmax(1))
 

@@ -64,10 +64,15 @@ class VisitCRF(nnx.Module):
 
     def log_likelihood(self, inputs: Inputs, titles: int) -> Float[Array, "*copies A"]:
         """Equation 3, with the modes summed out. It is `-inf` where the labels break `label_counts`."""
-        potentials = self(inputs)
-        if self.config.tied_training:
-            return crf.log_prob(potentials, inputs.labels, lengths=inputs.lengths, ties=self.ties(inputs, titles))
-        return crf.log_prob(potentials, inputs.labels, lengths=inputs.lengths)
+        ties = self.ties(inputs, titles) if self.config.tied_training else None
+        return crf.log_prob(self(inputs), inputs.labels, lengths=inputs.lengths, ties=ties)
+
+    def segments_right(self, inputs: Inputs, titles: int) -> Int[Array, "*copies A"]:
+        """How many segments have their true label as the likeliest, under the distribution that is trained."""
+        ties = self.ties(inputs, titles) if self.config.tied_training else None
+        return (crf.marginals(self(inputs), lengths=inputs.lengths, ties=ties).frame.argmax(-1) == inputs.labels).sum(
+            -1
+        )
 
     def squared_norm(self) -> Float[Array, "*copies"]:
         norm = jnp.square(self.weights[...]).sum((-3, -2, -1))

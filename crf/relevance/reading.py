@@ -4,33 +4,33 @@ They come from eye movements alone. `titleNo` only tells titles apart, and `nWor
 into shares, since a title's position and length would give the question away.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from pandas.api.typing import SeriesGroupBy
 
-from crf.relevance.challenge import WORD_FEATURES, visit_starts
+from crf.relevance.challenge import visit_starts
 
 _TITLE = ["assgNo", "titleNo"]
 
 
-def compress(values: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    """Durations and lengths have long tails, which would rule a linear model."""
-    return np.sign(values) * np.log1p(np.abs(values))
-
-
-def describe_titles(rows: pd.DataFrame, reductions: Mapping[str, str]) -> Float[np.ndarray, "titles features"]:
+def describe_titles(rows: pd.DataFrame) -> Float[np.ndarray, "titles features"]:
     """A row per viewed title, in the order of first visits."""
     rows = rows.assign(visit=visit_starts(rows).groupby(rows["assgNo"]).cumsum())
-    own = pd.concat([_order(rows), _coverage(rows), _totals(rows, reductions)], axis=1).astype(float)
-    by_assignment = own.groupby("assgNo")
-    viewed = by_assignment["visits"].transform("size")
-    return np.column_stack([own, own - by_assignment.transform("mean"), viewed, np.ones(len(own))])
+    own = pd.concat([_order(rows), _coverage(rows), _manner(rows)], axis=1).astype(float)
+    # Readers differ in how much they read, so a title is also set beside the others, and those found next to it.
+    relative = own - own.groupby("assgNo").transform("mean")
+    depth = relative[["covered", "reached", "time_per_word"]].groupby("assgNo")
+    viewed = own.groupby("assgNo")["visits"].transform("size")
+    return np.column_stack([own, relative, depth.shift(1).fillna(0), depth.shift(-1).fillna(0), viewed])
 
 
-def _by_title(rows: pd.DataFrame, values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
+def _by_title(rows: pd.DataFrame, values: pd.Series) -> SeriesGroupBy:
     return values.groupby([rows[name] for name in _TITLE], sort=False)
+
+
+def _by_visit(rows: pd.DataFrame, values: pd.Series) -> SeriesGroupBy:
+    return values.groupby([rows["assgNo"], rows["visit"]])
 
 
 def _order(rows: pd.DataFrame) -> pd.DataFrame:
@@ -60,29 +60,47 @@ def _order(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _coverage(rows: pd.DataFrame) -> pd.DataFrame:
     """An irrelevant title is often given up after its first words."""
-    reach = rows["wordNo"] / rows["nWordsInTitle"]
-    new_word = ~rows.duplicated([*_TITLE, "wordNo"])
+    word, share = rows["wordNo"], 1 / rows["nWordsInTitle"]
+    reach, words_left = word / rows["nWordsInTitle"], rows["nWordsInTitle"] - word
+    new = ~rows.duplicated([*_TITLE, "wordNo"])
+    new_in_visit = ~rows.duplicated(["assgNo", "visit", "wordNo"])
     in_first_visit = rows["visit"] == _by_title(rows, rows["visit"]).transform("min")
-    by_visit = rows.groupby(["assgNo", "visit"])["wordNo"]
     return pd.DataFrame(
         {
-            "covered": _by_title(rows, new_word / rows["nWordsInTitle"]).sum(),
-            "covered_at_first": _by_title(rows, (new_word & in_first_visit) / rows["nWordsInTitle"]).sum(),
+            "covered": _by_title(rows, new * share).sum(),
+            "covered_at_first": _by_title(rows, (new & in_first_visit) * share).sum(),
+            "covered_at_once": _by_title(rows, _by_visit(rows, new_in_visit * share).transform("sum")).max(),
+            "covered_word_by_word": _by_title(rows, (_by_visit(rows, word).diff() == 1) * share).sum(),
+            "covered_of_second_half": _by_title(rows, (new & (reach > 0.5)) * share).sum(),
             "reached": _by_title(rows, reach).max(),
             "reached_at_first": _by_title(rows, reach * in_first_visit).max(),
-            "reached_the_end": _by_title(rows, reach).max() >= 1,
-            "began_at_the_start": _by_title(rows, rows["wordNo"]).min() == 1,
-            "words": np.log(_by_title(rows, new_word).sum()),
-            "words_again": np.log1p(_by_title(rows, ~new_word).sum()),
-            "steps_back": np.log1p(_by_title(rows, by_visit.diff() < 0).sum()),
-            "longest_visit": np.log(_by_title(rows, by_visit.transform("size")).max()),
-            "first_visit": np.log(_by_title(rows, in_first_visit).sum()),
-            "last_visit": np.log(_by_title(rows, by_visit.transform("size")).last()),
+            "reached_on_average": _by_title(rows, reach).mean(),
+            "reached_the_end": _by_title(rows, words_left).min() <= 0,
+            "nearly_reached_the_end": _by_title(rows, words_left).min() <= 1,
+            "began_at_the_start": _by_title(rows, word).min() == 1,
+            "left_at": _by_title(rows, reach).last(),
+            "span": _by_title(rows, reach).max() - _by_title(rows, reach).min(),
+            "words": np.log(_by_title(rows, new).sum()),
+            "words_again": np.log1p(_by_title(rows, ~new).sum()),
         }
     )
 
 
-def _totals(rows: pd.DataFrame, reductions: Mapping[str, str]) -> pd.DataFrame:
-    once = rows.copy()
-    once.loc[rows.duplicated([*_TITLE, "wordNo"]), list(WORD_FEATURES)] = np.nan
-    return once.groupby(_TITLE, sort=False).agg(dict(reductions)).apply(compress)
+def _manner(rows: pd.DataFrame) -> pd.DataFrame:
+    """Reading, or only glancing."""
+    step, size = _by_visit(rows, rows["wordNo"]).diff(), _by_visit(rows, rows["wordNo"]).transform("size")
+    time = rows["totalFixDur"].clip(lower=1)
+    return pd.DataFrame(
+        {
+            "steps_back": np.log1p(_by_title(rows, step < 0).sum()),
+            "skips": _by_title(rows, step > 1).sum(),
+            "longest_visit": np.log(_by_title(rows, size).max()),
+            "first_visit": np.log(_by_title(rows, size).first()),
+            "last_visit": np.log(_by_title(rows, size).last()),
+            "glances": _by_title(rows, size == 1).sum().clip(upper=3),
+            "one_glance_alone": _by_title(rows, size).size() == 1,
+            "longer_visits": np.log1p(_by_title(rows, (size > 1) / size).sum()),
+            "time_per_word": np.log(_by_title(rows, time / rows["nWordsInTitle"]).sum()),
+            "share_of_time": np.log(_by_title(rows, rows["timePrtctg"]).sum().clip(lower=1e-4)),
+        }
+    )

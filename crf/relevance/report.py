@@ -92,7 +92,7 @@ def _curves(history: pd.DataFrame) -> ReportSection:
                 axes,
                 [curve for _, curve in rows.groupby("fold")],
                 losses,
-                "negative log-likelihood per visit",
+                "negative log-likelihood per segment",
             )
             axes.set_title(name, loc="left")
 

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from crf.features import pool_segments
 from crf.relevance.challenge import FEATURES, WORD_FEATURES, visit_starts
 from crf.relevance.config import FeaturesConfig
-from crf.relevance.reading import compress, describe_titles
+from crf.relevance.reading import describe_titles
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,11 +45,11 @@ class Visits:
     def roles(self, states_per_label: int) -> Int[np.ndarray, "A J"]:
         """Which state of its label a visit is in: 0 for a title's first visit, 1 later, and of three, 2 last.
 
-        A title's only visit counts as its first.
+        A title's only visit is its first among two states, and its last among three.
         """
         same = self.groups[:, :, None] == self.groups[:, None, :]
         first, last = ~np.tril(same, -1).any(2), ~np.triu(same, 1).any(2)
-        return np.minimum(np.where(first, 0, 1 + last), states_per_label - 1).astype(np.int32)
+        return np.where(last & (states_per_label == 3), 2, ~first & (states_per_label > 1)).astype(np.int32)
 
     def select(self, chosen: Bool[np.ndarray, " A"]) -> Self:
         return type(self)(**{name: array[chosen] for name, array in vars(self).items()})
@@ -57,35 +57,32 @@ class Visits:
 
 def cut_visits(rows: pd.DataFrame, config: FeaturesConfig) -> Visits:
     """`rows` are those of `read_challenge`."""
-    starts = visit_starts(rows)
-    visits = rows.loc[starts, ["assgNo", "titleNo", "label"]].reset_index(drop=True)
-    titles = visits.drop_duplicates(["assgNo", "titleNo"])
-    titles = titles.assign(group=titles.groupby("assgNo").cumcount())
-    groups = visits.merge(titles, on=["assgNo", "titleNo"], how="left")["group"]
-
-    values, reductions = rows[list(FEATURES)].copy(), config.reductions()
-    # A word that a visit returns to repeats its features, and a sum should count them once.
-    read_before = rows.assign(visit=starts.cumsum()).duplicated(["visit", "wordNo"])
-    values.loc[read_before, [name for name in WORD_FEATURES if reductions[name] == "sum"]] = 0
-    features = np.asarray(
-        pool_segments(
-            values.to_numpy(np.float32),
-            starts.to_numpy(),
-            list(reductions.values()),
-            num_segments=len(visits),
-        )
-    )
-    if config.reading:  # what is said of a title counts once, at its first visit
-        of_title = np.zeros((len(visits), (described := describe_titles(rows, reductions)).shape[1]), np.float32)
-        of_title[titles.index] = described
-        features = np.hstack([compress(features), of_title])
+    title = ["assgNo", "titleNo"]
+    visits = rows.loc[visit_starts(rows), title]
+    titles = rows.drop_duplicates(title)[[*title, "label"]].reset_index(drop=True)
+    titles = titles.assign(group=titles.groupby("assgNo").cumcount(), index=titles.index)
+    if config.reading:  # these features describe all visits to a title, so its last stands for them
+        visits = visits.drop_duplicates(title, keep="last")
+    visits = visits.merge(titles, on=title, how="left")
+    features = describe_titles(rows)[visits["index"]] if config.reading else _join_rows(rows, config)
     return Visits(
         assignments=rows["assgNo"].unique(),
         titles=_padded(titles["titleNo"].to_numpy(), titles["assgNo"], -1),
         labels=_padded(titles["label"].to_numpy(np.int32), titles["assgNo"], -1),
-        groups=_padded(groups.to_numpy(np.int32), visits["assgNo"], -1),
+        groups=_padded(visits["group"].to_numpy(np.int32), visits["assgNo"], -1),
         features=_padded(features, visits["assgNo"], 0),
     )
+
+
+def _join_rows(rows: pd.DataFrame, config: FeaturesConfig) -> Float[np.ndarray, "visits 22"]:
+    starts, reductions, values = visit_starts(rows), config.reductions(), rows[list(FEATURES)].copy()
+    if config.log:  # durations and lengths have long tails, which would rule a linear model
+        values = np.sign(values) * np.log1p(values.abs())
+    # A word that a visit returns to repeats its features, and a sum should count them once.
+    read_before = rows.assign(visit=starts.cumsum()).duplicated(["visit", "wordNo"])
+    values.loc[read_before, [name for name in WORD_FEATURES if reductions[name] == "sum"]] = 0
+    kinds, count = list(reductions.values()), int(starts.sum())
+    return np.asarray(pool_segments(values.to_numpy(np.float32), starts.to_numpy(), kinds, num_segments=count))
 
 
 def _padded(values: np.ndarray, assignment: pd.Series, filler: int) -> np.ndarray:

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from flax import nnx
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
@@ -38,15 +37,16 @@ def test_visits_and_their_roles():
     assert_array_equal(visits.groups, [[0, 1, 0, 2, 0], [0, -1, -1, -1, -1]])
     assert_array_equal(visits.titles, [[5, 2, 7], [5, -1, -1]])
     assert_array_equal(visits.visit_labels[0], [2, 0, 2, 1, 2])
-    assert [visits.roles(count)[0].tolist() for count in (1, 2, 3)] == [[0] * 5, [0, 0, 1, 0, 1], [0, 0, 1, 0, 2]]
+    assert [visits.roles(count)[0].tolist() for count in (1, 2, 3)] == [[0] * 5, [0, 0, 1, 0, 1], [0, 2, 1, 2, 2]]
 
 
 def test_features_are_summed_averaged_or_maximised():
     first_visit = dict(
-        zip(FEATURES, cut_visits(by_hand(), FeaturesConfig(max="leavingPos")).features[0, 0], strict=True)
+        zip(FEATURES, cut_visits(by_hand(), FeaturesConfig(max="leavingPos", log=False)).features[0, 0], strict=True)
     )
     expected = {"totalFixDur": 9, "landingPos": 3, "pupilDiamMax": 6, "leavingPos": 6, "firstfixDur": 3}
     assert {name: first_visit[name] for name in expected} == expected
+    assert cut_visits(by_hand(), FeaturesConfig()).features[0, 0, 0] == pytest.approx(np.log(2 * 3 * 7))
 
 
 def test_reading_features_ignore_title_positions_and_labels():
@@ -94,21 +94,18 @@ def test_hmm_scores_are_gaussian_densities_and_transition_probabilities():
     assert_allclose(np.exp(potentials.transition_at[0, 1, 1, 2]), (after.count(2) + 1) / (len(after) + 6), rtol=1e-5)
 
 
-@pytest.mark.parametrize("decoding", ["best_path", "most_correct"])
-def test_decoding_keeps_within_the_label_counts(decoding):
+def test_label_counts_bound_the_best_path_and_the_probabilities():
     visits = cut_visits(simulate_challenge(10, seed=0), FeaturesConfig())
-    model = VisitCRF(22, ModelConfig(label_counts=(5, 4, 1), modes=2, decoding=decoding), rngs=nnx.Rngs(0))
-    model.bias[...] += np.float32([0, 0, 0, 0, 3, 3])
-    labels, probabilities = Labeller(model, FeaturesConfig(), Standardisation.fit(visits)).decide(visits)
-    counts = ((labels[..., None] == np.arange(3)) & visits.viewed[..., None]).sum(1)
-    assert (counts <= (5, 4, 1)).all()
-    if decoding == "best_path":
-        assert (counts[:, 2] == 1).all()
-    else:
-        places = np.repeat([0, 1, 2], [5, 4, 1])
-        for row, viewed in enumerate(visits.viewed):
-            _, best = linear_sum_assignment(probabilities[row, viewed][:, places], maximize=True)
-            assert_array_equal(labels[row, viewed], places[best])
+    decisions = {}
+    for decoding in ("best_path", "by_title"):
+        model = VisitCRF(22, ModelConfig(label_counts=(5, 4, 1), modes=2, decoding=decoding), rngs=nnx.Rngs(0))
+        model.bias[...] += np.float32([0, 0, 0, 0, 3, 3])
+        decisions[decoding] = Labeller(model, FeaturesConfig(), Standardisation.fit(visits)).decide(visits)
+    counts = ((decisions["best_path"].labels[..., None] == np.arange(3)) & visits.viewed[..., None]).sum(1)
+    assert (counts <= (5, 4, 1)).all() and (counts[:, 2] == 1).all()
+    labels, probabilities = decisions["by_title"]
+    assert ((probabilities * visits.viewed[..., None]).sum(1) <= np.array([5, 4, 1]) + 1e-4).all()
+    assert_array_equal(labels, probabilities.argmax(-1))
 
 
 def test_a_vote_goes_to_the_majority_and_a_tie_to_the_highest_mean():

@@ -1,0 +1,30 @@
+import pytest
+
+from crf.relevance.config import RelevanceConfig
+from qlayers.biometrics.config import BiometricsConfig
+from qlayers.files.errors import InputError
+from qlayers.runs.config import fields_of, flatten
+from qlayers.runs.recipes import find_recipe, recipes_for, resolve_config
+
+
+@pytest.mark.parametrize("config_type", [BiometricsConfig, RelevanceConfig])
+def test_an_override_changes_its_field_alone(config_type):
+    for recipe in recipes_for(config_type).values():
+        plain = flatten(resolve_config(config_type, recipe, {}).model_dump())
+        for field, description in fields_of(config_type):
+            assert description
+            assert flatten(resolve_config(config_type, recipe, {field: plain[field]}).model_dump()) == plain
+
+
+def test_flags_beat_a_file_which_beats_the_recipe_it_extends(tmp_path):
+    (tmp_path / "mine.toml").write_text(
+        '\ufeffextends = "9nlt"\nSeed = 3\n[Model]\nmodes = 2\nregularisation = 0.5\n', "utf-8"
+    )
+    config = resolve_config(RelevanceConfig, tmp_path / "mine.toml", {"model.modes": "3"})
+    assert (config.seed, config.model.modes, config.model.regularisation) == (3, 3, (0.5,))
+    assert (config.model.states_per_label, config.model.transitions) == (3, True)
+
+
+def test_a_recipe_of_the_other_task_is_refused():
+    with pytest.raises(InputError, match=r"paper\.toml, line 2: .*other training command"):
+        resolve_config(RelevanceConfig, find_recipe(BiometricsConfig, "paper"), {})
