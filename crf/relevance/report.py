@@ -73,10 +73,12 @@ def _claims(findings: Sequence[Finding]) -> ReportSection:
         ],
         columns=["Claim", "Comparison", "Difference", "95% interval", "Verdict"],
     )
+    table["Claim"] = table["Claim"].mask(table["Claim"].duplicated(), "")
     text = (
         "Differences are paired: both sides are scored on the same resamples. A claim of a gain held if its "
         "interval excludes 0. A claim of no gain held unless the interval shows one. The intervals are not "
-        "widened for the number of comparisons."
+        "widened for the number of comparisons. A vote's spread is its standard deviation over folds, less the "
+        "mean of its members'."
     )
     return ReportSection("The paper's claims", text, table)
 
@@ -92,7 +94,7 @@ def _curves(history: pd.DataFrame) -> ReportSection:
                 axes,
                 [curve for _, curve in rows.groupby("fold")],
                 losses,
-                "negative log-likelihood per segment",
+                "loss",
             )
             axes.set_title(name, loc="left")
 
@@ -102,7 +104,10 @@ def _curves(history: pd.DataFrame) -> ReportSection:
     chosen = "; ".join(
         f"{name}: {', '.join(f'{weight:g}' for weight in np.unique(rows['regularisation']))}" for name, rows in models
     )
-    text = f"A line for each fit, at the regularisation that its own validation data chose ({chosen})."
+    text = (
+        "The loss is the negative log-likelihood per segment. Each fit has a line, at the regularisation that its "
+        f"own validation data chose ({chosen})."
+    )
     return ReportSection("Learning curves", text, plots=[plot(str(name), rows) for name, rows in models])
 
 
@@ -114,7 +119,7 @@ def plot_accuracies(axes: Axes, estimates: Mapping[str, Estimate], paper: Mappin
     if paper:
         rows = [list(estimates).index(name) for name in paper]
         axes.plot(list(paper.values()), rows, "x", color="C1", label="the paper, on other data")
-        axes.legend(loc="lower right")
+        axes.figure.legend(loc="outside lower right", ncols=2)
     axes.set_yticks(range(len(estimates)), list(estimates))
     axes.set(xlabel="accuracy, with 95% interval", ylim=(len(estimates) - 0.5, -0.5))
     axes.grid(axis="x", alpha=0.3)

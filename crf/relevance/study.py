@@ -54,7 +54,7 @@ def findings_of(scores: Scores, systems: Mapping[str, Sequence[str]]) -> list[Fi
     for name, members in systems.items():
         if len(members) > 1 and set(members) <= set(systems) and len(scores.folds) > 1:
             excess = scores.excess_spread(name, members)
-            comparison = f"{name} minus its members, in deviation over folds"
+            comparison = f"spread of {name}"
             findings.append(Finding("Votes are steadier", comparison, excess, _verdict(-excess.high, -excess.low)))
     return findings
 

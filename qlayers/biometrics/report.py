@@ -76,7 +76,7 @@ def plot_errors(axes: Axes, estimates: dict[int, Estimate], people: int) -> None
     axes.errorbar(list(estimates), errors, spread, marker="o", capsize=4, label="quantile network", clip_on=False)
     axes.axhline(1 - 1 / people, color="grey", linestyle="--", label="guessing")
     axes.set(xlabel="test recordings, N", ylabel="identification error", ylim=(0, 1.02), xticks=list(estimates))
-    axes.legend(loc="center right")
+    axes.figure.legend(loc="outside lower center", ncols=2)
 
 
 def plot_levels(axes: Axes, levels: Float[np.ndarray, "K M"]) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from qlayers.biometrics.config import InputsConfig
 from qlayers.files.errors import InputError, NotTrainableError, counted, some_of
-from qlayers.gaze.recording import Dataset, Recording, cut_as_asked
+from qlayers.gaze.recording import Dataset, Recording, composed, cut_as_asked
 from qlayers.gaze.splits import PARTS, SplitFile, read_splits
 
 Parts = dict[str, list[Recording]]
@@ -113,7 +113,7 @@ def _named_parts(dataset: Dataset, file: SplitFile, notes: list[str]) -> tuple[P
         spans = table.numbers(["start", "end"], blank=math.nan)
     else:
         items = [tuple(getattr(recording, key) for key in keys) for recording in recordings]
-        row_keys = list(zip(*(table.text(key) for key in keys), strict=True))
+        row_keys = list(zip(*(_as_the_data_spells(table.text(key), key, recordings) for key in keys), strict=True))
 
     parts: Parts = {part: [] for part in PARTS}
     not_named = 0
@@ -131,6 +131,14 @@ def _named_parts(dataset: Dataset, file: SplitFile, notes: list[str]) -> tuple[P
     if not_named:
         notes.append(f"Left out {counted(not_named, 'recording')} that {table.path.name} does not name.")
     return parts, not_named
+
+
+def _as_the_data_spells(names: Sequence[str], label: str, recordings: Sequence[Recording]) -> list[str]:
+    """Letter case matters only where the data needs it to tell two names apart."""
+    spellings = defaultdict(set)
+    for recording in recordings:
+        spellings[getattr(recording, label).casefold()].add(getattr(recording, label))
+    return [min(same) if len(same := spellings[name.casefold()]) == 1 else name for name in map(composed, names)]
 
 
 def _files_named(file: SplitFile, dataset: Dataset, known: set[tuple]) -> list[tuple]:

@@ -11,9 +11,7 @@ from tqdm.auto import tqdm
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.tables import read_table
 from qlayers.gaze import diem
-from qlayers.gaze.recording import Dataset, Recording, cut_as_asked
-
-_LABELS = ("subject", "stimulus", "session", "day")
+from qlayers.gaze.recording import LABELS, Dataset, Recording, cut_as_asked
 
 
 def read_dataset(path: Path) -> Dataset:
@@ -26,10 +24,11 @@ def read_dataset(path: Path) -> Dataset:
         recordings = [diem.read_diem(path, path.name, notes)]
     else:
         recordings = _read_manifest(path, notes)
-    spellings: dict[str, str] = {}
-    for subject in sorted({recording.subject for recording in recordings}):
-        if (other := spellings.setdefault(subject.casefold(), subject)) != subject:
-            notes.append(f"Warning: {other} and {subject} differ only in letter case, and count as two people.")
+    for label in LABELS:
+        spellings: dict[str, str] = {}
+        for name in sorted({getattr(recording, label) for recording in recordings}):
+            if (other := spellings.setdefault(name.casefold(), name)) != name:
+                notes.append(f"Warning: {other} and {name} differ only in letter case, but are not the same {label}.")
     return Dataset(recordings, path, notes)
 
 
@@ -51,10 +50,10 @@ def _read_folder(folder: Path, notes: list[str]) -> list[Recording]:
 
 def _read_manifest(manifest: Path, notes: list[str]) -> list[Recording]:
     table = read_table(
-        manifest, kind="a manifest", required=("path", "subject"), optional=(*_LABELS[1:], "start", "end")
+        manifest, kind="a manifest", required=("path", "subject"), optional=(*LABELS[1:], "start", "end")
     )
     names = [name.replace("\\", "/") for name in table.text("path", required=True)]
-    labels = {label: table.text(label, required=label == "subject") for label in _LABELS if label in table}
+    labels = {label: table.text(label, required=label == "subject") for label in LABELS if label in table}
     spans = table.numbers(["start", "end"], blank=math.nan)
     for row, name in enumerate(names):
         if not (manifest.parent / name).is_file():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import unicodedata
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +12,12 @@ from jaxtyping import Float
 from qlayers.files.errors import InputError
 
 BOTH_EYES = ("left_x", "left_y", "left_pupil", "right_x", "right_y", "right_pupil")
+LABELS = ("subject", "stimulus", "session", "day")
+
+
+def composed(name: str) -> str:
+    """macOS stores an accent as a character of its own. It must not make one person two."""
+    return unicodedata.normalize("NFC", name)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,6 +39,10 @@ class Recording:
     session: str = ""
     day: str = ""
     first: int = 0
+
+    def __post_init__(self) -> None:
+        for label in LABELS:
+            object.__setattr__(self, label, composed(getattr(self, label)))
 
     @property
     def start(self) -> float:

@@ -1,6 +1,7 @@
 """The file that `--splits` names: which data trains, validates and tests, or which fold it is in."""
 
 import dataclasses
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -69,4 +70,6 @@ def read_splits(path: Path, *, prefer: str, also: Sequence[str] = ()) -> SplitFi
         for row, value in enumerate(values):
             if value not in PARTS:
                 raise table.error(row, f"split is {table.text(column)[row]!r}. Write train, validation or test.")
+    else:  # 1.0 is fold 1
+        values = [re.sub(r"^(\d+)[.,]0+$", r"\1", value) for value in values]
     return SplitFile(table, column, values)

@@ -1,13 +1,19 @@
 """The settings that every task has. A recipe's TOML tables are these sections, and each field is a flag."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _keywords_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        is_keyword = get_origin(cls.model_fields[str(info.field_name)].annotation) is Literal
+        return value.strip().casefold() if is_keyword and isinstance(value, str) else value
 
 
 class TrainingConfig(Section):

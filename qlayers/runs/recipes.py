@@ -75,9 +75,9 @@ def resolve_config(config_type: type[Config], recipe: Path, overrides: Mapping[s
 def _recipe_fields(config_type: type[RunConfig], recipe: Path) -> dict[str, tuple[Any, Path]]:
     """Each field's value and the file that set it. A run folder's `[run]` table is a record, not a setting."""
     fields = {_normal(name): value for name, value in flatten(read_toml(recipe)).items()}
-    if (task := fields.pop("task", task_of(config_type))) != task_of(config_type):
+    if (task := str(fields.pop("task", task_of(config_type)))).casefold() != task_of(config_type):
         raise InputError(
-            f"this recipe is for the task {task}, not {task_of(config_type)}. Use the other training command.",
+            f"task is {task!r}, not {task_of(config_type)!r}. Correct it, or use the other training command.",
             recipe,
             _line(recipe, "task"),
         )

@@ -20,7 +20,10 @@ def test_flags_beat_a_file_which_beats_the_recipe_it_extends(tmp_path):
     (tmp_path / "mine.toml").write_text(
         '\ufeffextends = "9nlt"\nSeed = 3\n[Model]\nmodes = 2\nregularisation = 0.5\n', "utf-8"
     )
-    config = resolve_config(RelevanceConfig, tmp_path / "mine.toml", {"model.modes": "3"})
+    config = resolve_config(
+        RelevanceConfig, tmp_path / "mine.toml", {"model.modes": "3", "training.schedule": "Constant"}
+    )
+    assert config.training.schedule == "constant"
     assert (config.seed, config.model.modes, config.model.regularisation) == (3, 3, (0.5,))
     assert (config.model.states_per_label, config.model.transitions) == (3, True)
 

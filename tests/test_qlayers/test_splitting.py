@@ -73,6 +73,12 @@ def test_the_finest_key_decides(tmp_path):
     assert [each.path for each in made.parts["test"]] == [some[1].path, some[2].path]
 
 
+def test_names_match_in_any_letter_case_and_unicode_form(tmp_path):
+    some = [dataclasses.replace(each, stimulus=each.stimulus.replace("e", "e\u0301")) for each in recordings(2, 2)]
+    (tmp_path / "splits.csv").write_text("stimulus,split\nVIDÉO01,train\nvide\u0301o02,test\n", "utf-8")
+    assert values(split(some, tmp_path)[0], "stimulus") == [{"vidéo01"}, {"vidéo01"}, {"vidéo02"}]
+
+
 def test_min_videos():
     assert split(recordings()[:-1], min_videos=10)[0].people_left_out == ["person03"]
     with pytest.raises(InputError, match=r"--inputs\.min-videos"):

@@ -153,3 +153,9 @@ def test_the_real_table(real_data):
     rows = read_challenge(real_data / "pascal" / "eye_movements.csv", labels=True, title_lengths=False)
     visits = cut_visits(rows, FeaturesConfig())
     assert (len(rows), len(visits.assignments), visits.viewed.sum(), visits.real.sum()) == (10_936, 336, 2_664, 4_178)
+
+
+def test_folds_written_as_decimals_are_the_same_folds(tmp_path):
+    (tmp_path / "folds.csv").write_text("assgNo,fold\n0.0,1\n1,1.0\n2,2.0\n3,2\n")
+    rounds = split_assignments(np.arange(4), tmp_path / "folds.csv", 4, 0, []).rounds
+    assert [(part.name, part.test.sum()) for part in rounds] == [("1", 2), ("2", 2), ("", 0)]
