@@ -24,6 +24,7 @@ def sequence_log_prob(
 
     Each entry of `sequence` is one segment, and entries of -1 are padding. A sequence that cannot cover the
     frames gives `-inf`, with a zero gradient. The gradient is otherwise that of Equation 7.
+    L segments cover L·K frames at most, unless you call `allow_long_segments`.
 
     >>> potentials = Potentials(frame=jnp.zeros((3, 2)), duration=jnp.zeros((2, 2)))
     >>> round(1 / float(jnp.exp(sequence_log_prob(potentials, jnp.array([0, 1])))))  # 2 of 16 segmentations

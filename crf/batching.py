@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from crf.potentials import AXES, Potentials, given_parts, sizes_of
+from qlayers.masking import as_lengths
 
 Lengths = Int[ArrayLike, "*#batch"] | None
 Result = TypeVar("Result")
@@ -50,7 +51,7 @@ def over_batch(
     given = {name: vector for name, vector in vectors.items() if vector is not None}
     sizes = sizes_of(potentials)
     parts = {name: part.astype(sizes.dtype) for name, part in given_parts(potentials).items()}
-    lengths = jnp.clip(jnp.asarray(sizes.frames if lengths is None else lengths, jnp.int32), 0, sizes.frames)
+    lengths = jnp.clip(as_lengths(sizes.frames if lengths is None else lengths), 0, sizes.frames)
     arrays = parts | given | {"lengths": lengths}
     own_axes = {name: len(AXES[name]) for name in parts} | dict.fromkeys(given, 1) | {"lengths": 0}
     batch = broadcast_batch(arrays, own_axes)

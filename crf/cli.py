@@ -30,10 +30,11 @@ def apply_scrf(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--data", metavar="PATH", required=True, help="a challenge table; it needs no labels")
     parser.add_argument("--out", metavar="FILE", required=True, help="the CSV to write, with a row per viewed title")
     parser.add_argument("--use", metavar="NAME", help="which model of a study to use (default: its main one)")
+    parser.add_argument("--overwrite", action="store_true", help="replace --out even if it is not an earlier result")
     with exit_statuses(parser.prog):
         parsed = parser.parse_args(arguments)
         print(describe_device())
-        titles = apply(parsed.model, parsed.data, out=parsed.out, use=parsed.use)
+        titles = apply(parsed.model, parsed.data, out=parsed.out, use=parsed.use, overwrite=parsed.overwrite)
         assignments = counted(titles["assgNo"].nunique(), "assignment")
         caveat = ", with a model trained on simulated data" * ("model_trained_on" in titles)
         print(f"Labelled {counted(len(titles), 'title')} of {assignments}{caveat}: {Path(parsed.out).resolve()}")

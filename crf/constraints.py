@@ -10,6 +10,7 @@ from crf.batching import broadcast_batch, per_frame
 from crf.potentials import AXES, Potentials, given_parts, sizes_of
 
 Bounds = int | Sequence[int | None]
+Starts = Bool[ArrayLike, "*#batch T"] | Int[ArrayLike, "*#batch T"]
 
 
 def pin_labels(potentials: Potentials, labels: Int[ArrayLike, "*#batch T"]) -> Potentials:
@@ -19,28 +20,20 @@ def pin_labels(potentials: Potentials, labels: Int[ArrayLike, "*#batch T"]) -> P
     return _forbid(potentials, "frame", "labels", (labels >= 0) & (labels != of_state))
 
 
-def pin_boundaries(
-    potentials: Potentials,
-    starts: Bool[ArrayLike, "*#batch T"],
-    *,
-    known: Bool[ArrayLike, "*#batch T"] | None = None,
-) -> Potentials:
-    """Makes a segment begin where `starts` is True, and none where it is False.
+def pin_boundaries(potentials: Potentials, starts: Starts) -> Potentials:
+    """Makes a segment begin where `starts` is True or 1, and none where it is False or 0. Frames at -1 stay free.
 
-    Frames where `known` is False stay free. A segment always begins at frame 0, whatever `starts` says there.
+    A segment always begins at frame 0, whatever `starts` says there.
     """
-    starts = per_frame("starts", starts, potentials).astype(bool)
-    known = jnp.ones_like(starts) if known is None else per_frame("known", known, potentials).astype(bool)
-    broadcast_batch({"starts": starts, "known": known}, {"starts": 1, "known": 1})
-    starts, known, t = jnp.broadcast_arrays(starts, known, jnp.arange(starts.shape[-1]))
-    known &= t > 0
-    potentials = _forbid(potentials, "boundary", "starts", (known & ~starts)[..., None])
-    return _forbid(potentials, "continuation", "starts", (known & starts)[..., None])
+    starts = per_frame("starts", starts, potentials).astype(jnp.int32).at[..., :1].set(-1)[..., None]
+    return _forbid(_forbid(potentials, "boundary", "starts", starts == 0), "continuation", "starts", starts > 0)
 
 
 def forbid_transitions(potentials: Potentials, forbidden: Bool[ArrayLike, "*#batch labels labels"]) -> Potentials:
     """Forbids a segment of label `next` after one of label `previous` where `forbidden[previous, next]` is True."""
-    sizes, forbidden = sizes_of(potentials), jnp.asarray(forbidden, bool)
+    sizes, forbidden = sizes_of(potentials), jnp.asarray(forbidden)
+    if forbidden.dtype != bool:
+        raise ValueError(f"forbidden has type {forbidden.dtype}, but must be a Boolean matrix of [previous, next]")
     if forbidden.shape[-2:] != (sizes.labels, sizes.labels):
         raise ValueError(
             f"forbidden has shape {forbidden.shape}, but the potentials need (..., {sizes.labels}, {sizes.labels})"
@@ -49,41 +42,47 @@ def forbid_transitions(potentials: Potentials, forbidden: Bool[ArrayLike, "*#bat
     return _forbid(potentials, "transition", "forbidden", forbidden[..., label[:, None], label[None]])
 
 
-def allow_long_segments(potentials: Potentials, overrun: Float[ArrayLike, "*#batch #C"] = 0.0) -> Potentials:
+def allow_long_segments(potentials: Potentials, overrun: Float[ArrayLike, "*#batch C"] | float = 0.0) -> Potentials:
     """Lets segments outlast K: the last duration means "K or more", and each further frame scores `overrun`.
 
     It also forbids a label to follow itself. So each labelling of the frames has exactly one segmentation,
-    and a long event is not counted once for every way to cut it up.
+    and a long event is not counted once for every way to cut it up. `overrun` is one number, or one per state.
+
+    Call it before `limit_durations`: until then, an upper bound of K leaves no mark on the potentials.
     """
     sizes, overrun = sizes_of(potentials), jnp.asarray(overrun)
+    earlier = potentials.overrun
     potentials = potentials.replace(overrun=jnp.full(sizes.states, overrun) if overrun.ndim == 0 else overrun)
+    if earlier is not None:
+        potentials = _forbid(potentials, "overrun", "overrun", jnp.isneginf(earlier))
     return forbid_transitions(potentials, np.eye(sizes.labels, dtype=bool))
 
 
 def limit_durations(
-    potentials: Potentials, *, minimum: Bounds | None = None, maximum: Bounds | None = None
+    potentials: Potentials, *, shortest: Bounds | None = None, longest: Bounds | None = None
 ) -> Potentials:
     """Keeps each label's segments between two lengths, in frames, both included.
 
     A bound is one Python number for all labels or one for each, and None sets no bound. It cannot raise K.
-    With `allow_long_segments`, call this second: a label with a maximum then no longer outlasts K.
+    With `allow_long_segments`, call this second: a label with an upper bound then no longer outlasts K.
+    It bounds segments, not runs of a label, which may follow itself unless you forbid that.
     """
     sizes = sizes_of(potentials)
-    least = bounds_by_label("minimum", minimum, sizes.labels, 1)
-    most = bounds_by_label("maximum", maximum, sizes.labels, np.inf)
+    least = bounds_by_label("shortest", shortest, sizes.labels, 1)
+    most = bounds_by_label("longest", longest, sizes.labels, np.inf)
     if (least > most).any():
-        raise ValueError(f"minimum is {minimum}, which is above the maximum of {maximum}")
+        raise ValueError(f"shortest is {shortest}, which is above longest, {longest}")
     beyond = (most > sizes.max_duration) & (most < np.inf) & (potentials.overrun is not None)
     if (least > sizes.max_duration).any() or beyond.any():
         raise ValueError(
-            f"minimum is {minimum} and maximum is {maximum}, but the potentials tell durations apart only up to "
+            f"shortest is {shortest} and longest is {longest}, but the potentials tell durations apart only up to "
             f"K = {sizes.max_duration}: give duration or segment scores with a larger K"
         )
     least, most = least[sizes.label_of_state], most[sizes.label_of_state]
     if potentials.overrun is not None:
-        potentials = _forbid(potentials, "overrun", "maximum", jnp.asarray(most < np.inf))
+        potentials = _forbid(potentials, "overrun", "longest", jnp.asarray(most < np.inf))
     durations = np.arange(1, sizes.max_duration + 1)[:, None]
-    return _forbid(potentials, "duration", "minimum", jnp.asarray((durations < least) | (durations > most)))
+    return _forbid(potentials, "duration", "shortest", jnp.asarray((durations < least) | (durations > most)))
 
 
 def bounds_by_label(name: str, bounds: Bounds | None, labels: int, unset: float) -> Float[np.ndarray, " labels"]:

@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from crf.batching import broadcast_batch
+from qlayers.masking import as_lengths
 
 REDUCTIONS = ("sum", "mean", "max")
 
@@ -70,7 +71,7 @@ def _checked(
         raise ValueError(f"reductions has shape ({len(kinds)},), but x of shape {x.shape} needs ({x.shape[-1]},)")
     if unknown := set(kinds) - set(REDUCTIONS):
         raise ValueError(f"reductions holds {sorted(unknown)}, but may hold only {REDUCTIONS}")
-    lengths = jnp.minimum(jnp.asarray(x.shape[-2] if lengths is None else lengths), x.shape[-2])
+    lengths = jnp.minimum(as_lengths(x.shape[-2] if lengths is None else lengths), x.shape[-2])
     return x.astype(jnp.result_type(x, float)), lengths, kinds
 
 

@@ -4,21 +4,19 @@
 `ties` makes groups of known segments share a label. `by_state` keeps hidden modes apart in the result.
 """
 
-import dataclasses
 import functools
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from crf.batching import Lengths, over_batch, per_frame
-from crf.constraints import pin_boundaries, pin_labels
+from crf.constraints import Starts, pin_boundaries, pin_labels
 from crf.paths import Path, by_label, first, trace_back
 from crf.posteriors import Marginals, expected_use
 from crf.potentials import Potentials, sizes_of
 from crf.recursion import Total, log_ratio, sweep
 from crf.semirings import Best, Draws, Entropy, KBest, Sum
-from crf.ties import Ties, scores_transitions, solve_tied
+from crf.ties import Ties, best_tied_sweep, scores_transitions, tied_total
 
 
 @jax.jit
@@ -29,6 +27,7 @@ def log_partition(
 
     It is 0 for a row of length 0, and `-inf` with a zero gradient where everything is forbidden.
 
+    >>> import jax.numpy as jnp
     >>> round(float(jnp.exp(log_partition(Potentials(frame=jnp.zeros((3, 2)))))))  # 2 labels, 3 frames
     8
     """
@@ -54,9 +53,10 @@ def marginals(
     Two large results come only on request: with `segment` the probability of every candidate segment, and
     with `transition_at` that of every transition at every frame.
     """
-    names = ["frame", "boundary", "duration"] + ["segment"] * segment + ["transition_at"] * transition_at
-    if ties is None or transition_at or scores_transitions(potentials):
-        names.append("transition")
+    # Tied groups without transitions are solved in a way that never meets one.
+    transition = ties is None or transition_at or scores_transitions(potentials)
+    optional = {"transition": transition, "segment": segment, "transition_at": transition_at}
+    names = ["frame", "boundary", "duration", *(name for name, wanted in optional.items() if wanted)]
 
     def one(potentials: Potentials, length: Array, groups: Array | None = None) -> Marginals:
         def log_z(scores: Potentials) -> Array:
@@ -73,6 +73,7 @@ def viterbi(
 ) -> Path:
     """The best labelled segmentation. Hidden modes are maximised over, as in Equation 6.
 
+    >>> import jax.numpy as jnp
     >>> viterbi(Potentials(frame=jnp.array([[1.0, 0.0], [0.0, 2.0]]))).labels.tolist()
     [0, 1]
     """
@@ -81,12 +82,7 @@ def viterbi(
         if ties is None or groups is None:
             swept = sweep(potentials, length, Best())
         else:
-            total, labels = solve_tied(potentials, length, dataclasses.replace(ties, groups=groups), Best())
-            assert labels is not None
-            swept = sweep(pin_labels(potentials, labels), length, Best())  # finds the modes
-            swept = swept._replace(
-                total=swept.total._replace(value=jnp.where(jnp.isfinite(total.value), swept.total.value, total.value))
-            )
+            swept = best_tied_sweep(potentials, length, ties, groups)
         return first(trace_back(swept, length)[0])
 
     path = over_batch(one, potentials, lengths, groups=_groups(ties, potentials))
@@ -98,15 +94,15 @@ def log_prob(
     potentials: Potentials,
     labels: Int[ArrayLike, "*#batch T"],
     *,
-    starts: Bool[ArrayLike, "*#batch T"] | None = None,
+    starts: Starts | None = None,
     lengths: Lengths = None,
     ties: Ties | None = None,
 ) -> Float[Array, "*batch"]:
     """The log-likelihood (Equation 3), summed over every segmentation and mode that fits what is given.
 
     `labels` holds the label of each frame, or -1 where it is unknown. `starts` is True where a segment begins;
-    left out, a run of one label may be any number of segments. The result is at most 0. Where nothing fits it
-    is `-inf`, with a zero gradient.
+    as integers, it too may hold -1. Left out, a run of one label may be any number of segments. The result is
+    at most 0. Where nothing fits it is `-inf`, with a zero gradient.
     """
 
     def one(
@@ -185,4 +181,4 @@ def _total(potentials: Potentials, length: Array, ties: Ties | None, groups: Int
     """`groups` is this sequence's row of the ties."""
     if ties is None or groups is None:
         return sweep(potentials, length, Sum()).total
-    return solve_tied(potentials, length, dataclasses.replace(ties, groups=groups), Sum())[0]
+    return tied_total(potentials, length, ties, groups)

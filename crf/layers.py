@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from crf.batching import Lengths
 from crf.constraints import Bounds, allow_long_segments, bounds_by_label, forbid_transitions, limit_durations
@@ -24,8 +24,8 @@ class SemiMarkovCRF(nnx.Module):
         modes: the hidden states of every label, or of each. Scores are by state, `num_states` in all.
         long_segments: let segments outlast K at a learned score a frame, as by `allow_long_segments`.
         shortest: the least duration of every label, or of each, as in `limit_durations`.
-        longest: the greatest.
-        forbidden: pairs `(previous, next)` of labels that may not follow each other.
+        longest: the greatest. It bounds a run of a label only if that may not follow itself.
+        forbidden: True at [previous, next] for labels that may not follow each other.
         rngs: taken as by every Flax layer. The start is not random, so none is drawn.
 
     >>> import crf
@@ -43,22 +43,22 @@ class SemiMarkovCRF(nnx.Module):
         long_segments: bool = False,
         shortest: Bounds | None = None,
         longest: Bounds | None = None,
-        forbidden: Sequence[tuple[int, int]] = (),
+        forbidden: Bool[ArrayLike, "labels labels"] | None = None,
         rngs: nnx.Rngs,
     ) -> None:
         self.modes = tuple(int(count) for count in bounds_by_label("modes", modes, num_labels, 1))
         self.num_states, self.max_duration = sum(self.modes), max_duration
-        self.shortest, self.longest = (
-            tuple(bound) if isinstance(bound, Sequence) else bound for bound in (shortest, longest)
-        )
-        self.forbidden = tuple((int(previous), int(following)) for previous, following in forbidden)
-        if any(label not in range(num_labels) for pair in self.forbidden for label in pair):
-            raise ValueError(f"forbidden is {forbidden}, but must hold pairs of labels below {num_labels}")
+        if min(num_labels, max_duration, *self.modes) < 1:
+            raise ValueError(
+                f"num_labels, max_duration and modes must be positive, got {num_labels}, {max_duration} and {modes}"
+            )
+        self.shortest, self.longest, self.forbidden = _static(shortest), _static(longest), _static(forbidden)
         self.duration = nnx.Param(jnp.zeros((max_duration, self.num_states)))
         self.transition = nnx.Param(jnp.zeros((self.num_states, self.num_states)))
         self.start = nnx.Param(jnp.zeros(self.num_states))
         self.end = nnx.Param(jnp.zeros(self.num_states))
         self.overrun = nnx.Param(jnp.zeros(self.num_states)) if long_segments else None
+        self(jnp.zeros((1, self.num_states)))  # constraints that cannot be met should fail here
 
     def __call__(
         self,
@@ -80,11 +80,15 @@ class SemiMarkovCRF(nnx.Module):
         )
         if self.overrun is not None:
             potentials = allow_long_segments(potentials, self.overrun[...])
-        forbidden = np.zeros((len(self.modes), len(self.modes)), bool)
-        for pair in self.forbidden:
-            forbidden[pair] = True
-        potentials = forbid_transitions(potentials, forbidden)
-        return limit_durations(potentials, minimum=self.shortest, maximum=self.longest)
+        if self.forbidden is not None:
+            potentials = forbid_transitions(potentials, np.array(self.forbidden))
+        return limit_durations(potentials, shortest=self.shortest, longest=self.longest)
+
+
+def _static(setting: Any) -> Any:
+    """As nested tuples, because Flax would trace an array."""
+    plain = np.asarray(setting).tolist()
+    return tuple(map(_static, plain)) if isinstance(plain, list) else plain
 
 
 class SemiMarkovHead(nnx.Module):
@@ -107,7 +111,7 @@ class SemiMarkovHead(nnx.Module):
         self,
         in_features: int,
         num_labels: int,
-        max_duration: int = 1,
+        max_duration: int,
         *,
         reductions: str | Sequence[str] | None = None,
         rngs: nnx.Rngs,
@@ -127,6 +131,8 @@ class SemiMarkovHead(nnx.Module):
 
     def __call__(self, x: Float[Array, "*batch T F"], *, lengths: Lengths = None) -> Potentials:
         """`lengths` keeps padding, even NaN, out of the weights' gradients. Queries need it too."""
+        if jnp.shape(x)[-1:] != (self.frame.in_features,) or jnp.ndim(x) < 2:
+            raise ValueError(f"x has shape {jnp.shape(x)}, but the head needs (..., T, {self.frame.in_features})")
         x = jnp.where(valid_samples(x, lengths, None)[..., None], x, 0)
         segment = None
         if self.segment is not None and self.reductions is not None:

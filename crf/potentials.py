@@ -1,6 +1,7 @@
 """The scores that define a distribution over labelled segmentations."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
@@ -44,7 +45,7 @@ class Potentials:
         continuation: [t, c], a segment runs on from frame t - 1 into frame t. Row 0 is not used.
         overrun: [c], each frame of a segment past its K-th. Unlike the other parts, it counts as `-inf` when
             left out. Given, the last duration of `segment` and `duration` means "K or more".
-        modes: how many hidden states each label has. (2, 1) gives states 0 and 1 to label 0, and state 2
+        modes: the hidden states of every label, or of each. (2, 1) gives states 0 and 1 to label 0, and state 2
             to label 1. Left out, states are labels.
     """
 
@@ -58,11 +59,12 @@ class Potentials:
     end: Float[Array, "*#batch C"] | None = None
     continuation: Float[Array, "*#batch T C"] | None = None
     overrun: Float[Array, "*#batch C"] | None = None
-    modes: tuple[int, ...] | None = dataclasses.field(default=None, metadata={"static": True})
+    modes: int | Sequence[int] | None = dataclasses.field(default=None, metadata={"static": True})
 
     def __post_init__(self) -> None:
         if self.modes is not None:  # static fields must be hashable
-            object.__setattr__(self, "modes", tuple(int(count) for count in self.modes))
+            counts = np.asarray(self.modes).tolist()
+            object.__setattr__(self, "modes", tuple(counts) if isinstance(counts, list) else counts)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some parts replaced."""
@@ -125,10 +127,11 @@ def sizes_of(potentials: Potentials) -> Sizes:
                 raise ValueError(f"{name} has shape {part.shape}, but {axis} must be at least 1")
     if "T" not in size:
         raise ValueError("no part has a time axis: give frame, segment, boundary or transition_at")
-    modes = (1,) * size["C"] if potentials.modes is None else potentials.modes
+    given = 1 if potentials.modes is None else potentials.modes
+    modes = (given,) * (size["C"] // max(given, 1)) if isinstance(given, int) else tuple(given)
     if sum(modes) != size["C"] or min(modes) < 1:
         raise ValueError(
-            f"modes is {modes}, but must be positive and add up to the {size['C']} states "
+            f"modes is {given}, but must be positive and add up to the {size['C']} states "
             f"of {set_by['C']}, of shape {parts[set_by['C']].shape}"
         )
     # Half precision cannot hold a running score.

@@ -6,6 +6,7 @@ groups with the counts as its states. With transitions they form no chain, and e
 
 import dataclasses
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from crf.constraints import bounds_by_label
+from crf.constraints import bounds_by_label, pin_labels
 from crf.paths import trace_back
 from crf.potentials import Potentials, Sizes, given_parts, sizes_of
-from crf.recursion import Edges, Total, sweep
+from crf.recursion import Edges, Sweep, Total, sweep
 from crf.semirings import Best, Sum, finite_or_zero
 
 MOST_LABELLINGS = 2**20
@@ -48,6 +49,9 @@ class Ties:
     max_counts: Sequence[int | None] | None = dataclasses.field(default=None, metadata={"static": True})
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "num_groups", operator.index(self.num_groups))
+        if self.num_groups < 1:
+            raise ValueError(f"num_groups is {self.num_groups}, but must be at least 1")
         for name in ("min_counts", "max_counts"):  # static fields must be hashable
             if np.ndim(counts := getattr(self, name)):
                 object.__setattr__(self, name, tuple(None if count is None else int(count) for count in counts))
@@ -72,22 +76,35 @@ class _Problem(NamedTuple):
         return jax.ops.segment_sum(scores, self.groups, len(self.present))
 
 
-def solve_tied(
-    potentials: Potentials, length: Int[Array, ""], ties: Ties, semiring: Sum
+def tied_total(potentials: Potentials, length: Int[Array, ""], ties: Ties, groups: Int[Array, " T"]) -> Total:
+    """Adds up the labellings of one sequence, whose row of `ties.groups` is `groups`."""
+    return _solve(potentials, length, ties, groups, Sum())[0]
+
+
+def best_tied_sweep(potentials: Potentials, length: Int[Array, ""], ties: Ties, groups: Int[Array, " T"]) -> Sweep:
+    """A sweep in `Best` along the best labelling, which finds its modes."""
+    total, labels = _solve(potentials, length, ties, groups, Best())
+    assert labels is not None
+    swept = sweep(pin_labels(potentials, labels), length, Best())
+    value = jnp.where(jnp.isfinite(total.value), swept.total.value, total.value)
+    return swept._replace(total=Total(value, swept.total.offsets))
+
+
+def _solve(
+    potentials: Potentials, length: Int[Array, ""], ties: Ties, groups: Int[Array, " T"], semiring: Sum
 ) -> tuple[Total, Int[Array, " T"] | None]:
-    """Adds up the labellings of one sequence. In `Best`, also returns the label of each segment."""
+    """In `Best`, also returns the label of each segment."""
     sizes, parts = sizes_of(potentials), given_parts(potentials)
     if sizes.max_duration > 1 or "overrun" in parts:
         raise ValueError(
-            "ties need known boundaries, so each step of the potentials must be one segment, with K = 1 and no "
-            f"overrun, but K is {sizes.max_duration}: join each segment's frames with pool_segments"
+            "ties need known boundaries, but these potentials let a segment last several steps: make each step "
+            "one segment, as with pool_segments, so that K is 1 and there is no overrun"
         )
-    if ties.num_groups < 1:
-        raise ValueError(f"num_groups is {ties.num_groups}, but must be at least 1")
-    t, given_groups = jnp.arange(sizes.frames), jnp.asarray(ties.groups, jnp.int32)
-    groups = jnp.where(t < length, given_groups, ties.num_groups)
+    t = jnp.arange(sizes.frames)
+    groups = jnp.where(t < length, groups.astype(jnp.int32), ties.num_groups)
     stray = ((t < length) & ((groups < 0) | (groups >= ties.num_groups))).any()
-    scores = _segment_scores(parts, length, sizes)
+    spoilt = jnp.where(stray, jnp.nan, 1)
+    scores = _segment_scores(parts, length, sizes) * spoilt
     shifts = finite_or_zero(scores.max(1))
     problem = _Problem(
         sizes,
@@ -98,11 +115,14 @@ def solve_tied(
         least=bounds_by_label("min_counts", ties.min_counts, sizes.labels, 0),
         most=bounds_by_label("max_counts", ties.max_counts, sizes.labels, np.inf),
     )
+    if (problem.least > problem.most).any():
+        raise ValueError(f"min_counts is {ties.min_counts}, which is above max_counts, {ties.max_counts}")
     if scores_transitions(potentials):
         total, labels = _over_labellings(problem, _transition_scores(parts, length, sizes), semiring)
     else:
         total, labels = _over_counts(problem, semiring)
-    total = Total(total.value * jnp.where(stray, jnp.nan, 1), jnp.concatenate([shifts, total.offsets]))
+    value = jnp.where(length == 0, 0, total.value)  # a filler row is harmless, whatever the counts
+    total = Total(value * spoilt, jnp.concatenate([shifts, total.offsets]))
     return total, None if labels is None else labels.at[groups].get(mode="clip")
 
 
@@ -123,32 +143,43 @@ def _transition_scores(parts: dict[str, Array], length: Int[Array, ""], sizes: S
     return jnp.where((t > 0) & (t < length), sum(moves), 0)
 
 
-def _over_counts(problem: _Problem, semiring: Sum) -> tuple[Total, Int[Array, " G"] | None]:
-    sizes, groups, states = problem.sizes, len(problem.present), problem.sizes.states_of_label
-    by_mode = jnp.where((states >= 0).T[:, None], jnp.moveaxis(problem.scores[:, states], -1, 0), -jnp.inf)
-    unary = problem.by_group(semiring.plus(by_mode[None], None)[0][0])
+class _Counts(NamedTuple):
+    """The combinations of label counts as S states. Giving a group a label leads from `sources` to the state."""
 
+    sources: Int[np.ndarray, "labels S"]
+    reachable: Bool[np.ndarray, "labels S"]
+    may_end: Bool[Array, " S"]
+
+
+def _count_states(problem: _Problem) -> _Counts:
+    groups = len(problem.present)
     most = np.clip(problem.most, 0, groups).astype(int)
     tracked = (problem.least > 0) | (most < groups)
     implied = int(most.argmax()) if tracked.all() else None  # the number of groups tells this label's count
-    tracked &= np.arange(sizes.labels) != implied
+    tracked &= np.arange(len(most)) != implied
     grid = np.where(tracked, most + 1, 1).tolist()
     if math.prod(grid) > MOST_COUNT_STATES:
         raise ValueError(
             f"min_counts and max_counts allow {math.prod(grid):,} combinations of counts, and the limit is "
             f"{MOST_COUNT_STATES:,}: bound fewer labels, or more tightly"
         )
-    state, strides = (
-        np.arange(math.prod(grid)),
-        np.array([math.prod(grid[at + 1 :]) for at in range(len(grid))]),
-    )
+    state = np.arange(math.prod(grid))
+    strides = np.array([math.prod(grid[label + 1 :]) for label in range(len(grid))])
     counts = state // strides[:, None] % np.array(grid)[:, None]
-    follows = ~tracked[:, None] | (counts > 0)
+    reachable = ~tracked[:, None] | (counts > 0)
     may_end = jnp.asarray((~tracked[:, None] | (counts >= problem.least[:, None])).all(0))
-    present = problem.present.sum()
     if implied is not None:
-        rest = present - counts.sum(0)
+        rest = problem.present.sum() - counts.sum(0)
         may_end &= (rest >= problem.least[implied]) & (rest <= most[implied])
+    return _Counts(np.where(reachable, state - (tracked * strides)[:, None], 0), reachable, may_end)
+
+
+def _over_counts(problem: _Problem, semiring: Sum) -> tuple[Total, Int[Array, " G"] | None]:
+    sizes, groups, states = problem.sizes, len(problem.present), problem.sizes.states_of_label
+    by_mode = jnp.where((states >= 0).T[:, None], jnp.moveaxis(problem.scores[:, states], -1, 0), -jnp.inf)
+    unary = problem.by_group(semiring.plus(by_mode[None], None)[0][0])
+    sources, follows, may_end = _count_states(problem)
+    state, present = np.arange(len(may_end)), problem.present.sum()
 
     def allowed(where: ArrayLike) -> Array:
         return jnp.where(where, 0, -jnp.inf).astype(sizes.dtype)
@@ -157,7 +188,7 @@ def _over_counts(problem: _Problem, semiring: Sum) -> tuple[Total, Int[Array, " 
     order = jnp.argsort(~problem.present, stable=True)
     by_step = jnp.pad(unary[order], ((1, 0), (0, 0)))[..., None]
     edges = Edges(
-        sources=jnp.asarray(np.where(follows, state - (tracked * strides)[:, None], 0)),
+        sources=jnp.asarray(sources),
         transition=allowed(follows),
         transition_at=jnp.broadcast_to(by_step, (groups + 1, *follows.shape)),
     )

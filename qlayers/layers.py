@@ -38,4 +38,6 @@ class QuantileLayer(nnx.Module):
         lengths: Int[ArrayLike, "*#batch"] | None = None,
         mask: Bool[ArrayLike, "*#batch T"] | None = None,
     ) -> Float[Array, "*batch K M"]:
+        if jnp.shape(x)[-1:] != self.alpha.shape[:1]:
+            raise ValueError(f"x has shape {jnp.shape(x)}, but the layer needs (..., T, {self.alpha.shape[0]})")
         return quantile_pool(x, self.levels, lengths=lengths, mask=mask)

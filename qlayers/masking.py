@@ -4,6 +4,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 
+def as_lengths(lengths: Int[ArrayLike, "*batch"]) -> Int[Array, "*batch"]:
+    lengths = jnp.asarray(lengths)
+    if lengths.size and not jnp.issubdtype(lengths.dtype, jnp.integer):
+        raise ValueError(f"lengths has type {lengths.dtype}, but needs integers: the real frames of each row")
+    return lengths.astype(jnp.int32)
+
+
 def valid_samples(
     x: Float[Array, "*batch T K"],
     lengths: Int[ArrayLike, "*#batch"] | None,
@@ -13,7 +20,7 @@ def valid_samples(
     batch, steps = x.shape[:-2], x.shape[-2]
     valid = jnp.ones((*batch, steps), bool)
     if lengths is not None:
-        lengths = jnp.asarray(lengths)
+        lengths = as_lengths(lengths)
         if not _broadcasts_to(lengths.shape, batch):
             raise ValueError(f"lengths has shape {lengths.shape}, but x of shape {x.shape} needs {batch}")
         valid &= jnp.broadcast_to(jnp.arange(steps), valid.shape) < jnp.broadcast_to(lengths, batch)[..., None]

@@ -9,7 +9,7 @@ from flax import nnx
 
 from crf.relevance.challenge import read_challenge
 from crf.relevance.config import FeaturesConfig, ModelConfig, RelevanceConfig
-from crf.relevance.labeller import Labeller, Standardisation, vote
+from crf.relevance.labeller import TITLE_COLUMNS, Labeller, Standardisation, vote
 from crf.relevance.lineup import refuse_too_many_titles
 from crf.relevance.model import VisitCRF
 from crf.relevance.visits import cut_visits
@@ -64,6 +64,7 @@ def apply(
     *,
     out: PathLike | None = None,
     use: str | None = None,
+    overwrite: bool = False,
 ) -> pd.DataFrame:
     """Labels every viewed title of a challenge table, which needs no label column.
 
@@ -72,6 +73,7 @@ def apply(
         data: the table.
         out: a CSV to write the result to.
         use: which model of a study to use. The default is its main one.
+        overwrite: replace `out` even if it holds something other than an earlier result.
 
     Returns:
         A row per title: `assgNo`, `titleNo`, the `predicted` label, its `probability`, and that of each label.
@@ -82,9 +84,10 @@ def apply(
         raise InputError(f"this run has no model {system}. {suggestion(system, run.model.systems)}", run.path)
     target = None if out is None else Path(out).expanduser()
     if target is not None and target.exists():
-        inputs = target.is_file() and data.exists() and target.samefile(data)
-        if inputs or target.is_dir() or RunFolder(run.path).owns(target):
-            raise InputError("this is the data, a folder or part of the run. Give another file as --out.", target)
+        if not target.is_file() or (data.exists() and target.samefile(data)) or RunFolder(run.path).owns(target):
+            raise InputError("this is the data, part of the run or no plain file. Give another file as --out.", target)
+        if not overwrite and not _holds_only_titles(target):
+            raise InputError("this file exists. Give another --out, or add --overwrite.", target)
 
     labellers = [run.model.labellers[name] for name in run.model.systems[system]]
     rows = read_challenge(data, labels=False, title_lengths=any(each.features.reading for each in labellers))
@@ -100,3 +103,9 @@ def apply(
         target.parent.mkdir(parents=True, exist_ok=True)
         write_table(target, titles)
     return titles
+
+
+def _holds_only_titles(file: Path) -> bool:
+    with file.open("rb") as stream:
+        header = stream.readline(1000).strip().removesuffix(b",model_trained_on")
+    return file.stat().st_size == 0 or header == ",".join(TITLE_COLUMNS).encode()

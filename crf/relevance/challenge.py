@@ -59,7 +59,7 @@ def read_challenge(path: Path, *, labels: bool, title_lengths: bool) -> pd.DataF
     for row, column in np.argwhere(rows.abs().to_numpy() > 1e12):
         raise table.error(row, f"{rows.columns[column]} is {rows.iat[row, column]:g}, which is too large. Correct it.")
     rows = rows.assign(**{name: table.whole_numbers(name) for name in whole}, label=-1)
-    if "label" in table:
+    if any(table.text("label")):
         rows["label"] = table.whole_numbers("label")
         _check_labels(rows, table)
     if title_lengths:

@@ -34,6 +34,8 @@ class FeaturesConfig(Section):
     @model_validator(mode="after")
     def _names_are_features(self) -> Self:
         names = [*self.sum, *self.mean, *self.max]
+        if self.reading and (names or not self.log):
+            raise ValueError("sum, mean, max and log are for the 22 features, so leave them out or set reading = false")
         for name in names:
             if name not in FEATURES:
                 raise ValueError(f"there is no feature {name}. {suggestion(name, FEATURES).rstrip('.')}")
@@ -82,7 +84,7 @@ class ModelConfig(Section):
 
 class StudyConfig(Section):
     models: Names = ()
-    """Recipes to run and compare, in place of this one's model. They all use this one's training settings."""
+    """Recipes to run and compare, with this one's features, regularisation and training settings."""
     main: str = ""
     """Which of them gives the run's accuracy and is applied by default (default: the first)."""
 

@@ -16,6 +16,7 @@ from crf.relevance.config import FeaturesConfig
 from crf.relevance.model import Inputs, VisitCRF
 from crf.relevance.visits import Visits
 
+TITLE_COLUMNS = ("assgNo", "titleNo", "predicted", "probability", *(f"p_{name}" for name in LABELS))
 _ASSIGNMENTS_AT_ONCE = 32
 
 
@@ -28,15 +29,9 @@ class Decisions(NamedTuple):
     def table(self, visits: Visits) -> pd.DataFrame:
         viewed = visits.viewed
         labels, probabilities = self.labels[viewed], self.probabilities[viewed]
-        return pd.DataFrame(
-            {
-                "assgNo": np.repeat(visits.assignments, viewed.sum(1)),
-                "titleNo": visits.titles[viewed],
-                "predicted": labels,
-                "probability": probabilities[np.arange(len(labels)), labels],
-                **{f"p_{name}": probabilities[:, label] for label, name in enumerate(LABELS)},
-            }
-        )
+        assignments, own = np.repeat(visits.assignments, viewed.sum(1)), probabilities[np.arange(len(labels)), labels]
+        columns = (assignments, visits.titles[viewed], labels, own, *probabilities.T)
+        return pd.DataFrame(dict(zip(TITLE_COLUMNS, columns, strict=True)))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from crf.relevance.labeller import Decisions, vote
 from crf.relevance.visits import Visits
 from crf.ties import MOST_LABELLINGS
 from qlayers.files.errors import InputError, NotTrainableError, suggestion
+from qlayers.runs.config import flatten
 from qlayers.runs.recipes import recipes_for, resolve_config
 
 
@@ -40,7 +41,7 @@ def line_up(config: RelevanceConfig, name: str) -> Lineup:
     def recipe(name: str, field: str) -> RelevanceConfig:
         if name not in (recipes := recipes_for(RelevanceConfig)):
             raise InputError(f"{field} names {name}, which is no recipe. {suggestion(name, recipes)}")
-        found = resolve_config(RelevanceConfig, recipes[name], {})
+        found = resolve_config(RelevanceConfig, recipes[name], _handed_down(config))
         if found.study.models or (found.model.members and field == "model.members"):
             raise InputError(f"{field} names {name}, which is itself made of recipes. Name single models.")
         return found
@@ -53,6 +54,19 @@ def line_up(config: RelevanceConfig, name: str) -> Lineup:
         members |= {each: Member(voter.features, voter.model) for each, voter in voters.items()}
         systems[system] = list(voters)
     return Lineup(members, systems, config.study.main or next(iter(systems)))
+
+
+def _handed_down(config: RelevanceConfig) -> dict[str, Any]:
+    """What a study or a vote sets for all its models. Any other setting of a model would be lost on them."""
+    changed = flatten(config.model_dump(include={"features", "model"}, exclude_defaults=True))
+    shared = {field: value for field, value in changed.items() if field.startswith(("features.", "model.regul"))}
+    own = set() if config.study.models else {"model.kind", "model.members"}
+    for field in sorted(changed.keys() - shared.keys() - own):
+        raise InputError(
+            f"{field} is {changed[field]}, but the models of a study or a vote take that from their own recipes. "
+            "Leave it out, starting from --config table1 or a vote, or run one model."
+        )
+    return shared
 
 
 def refuse_too_many_titles(model: ModelConfig, visits: Visits, source: Path | None) -> None:

@@ -47,9 +47,7 @@ class VisitCRF(nnx.Module):
         """Potentials with the batch axes [*copies, A]."""
         role = jax.nn.one_hot(inputs.roles, self.config.states_per_label)
         by_role = role[..., None] * inputs.features[:, :, None]
-        frame = _product("ajrf,...rfs->...ajs", by_role, self.weights[...]) + _product(
-            "ajr,...rs->...ajs", role, self.bias[...]
-        )
+        frame = _product("ajrf,...rfs->...ajs", by_role, self.weights[...]) + self.bias[...][..., inputs.roles, :]
         if self.squares is not None:
             frame += _product("ajrf,...rfs->...ajs", by_role**2, self.squares[...])
         potentials = crf.Potentials(frame=frame, modes=(self.config.modes,) * len(LABELS))
@@ -96,7 +94,10 @@ def fit_hmm(model: VisitCRF, inputs: Inputs) -> None:
             mean[role, :, label], variance[role, :, label] = own.mean(0), own.var(0) + _VARIANCE_FLOOR
     model.weights[...] = jnp.asarray(mean / variance)
     model.squares[...] = jnp.asarray(-0.5 / variance)
-    model.bias[...] = jnp.asarray(-0.5 * (mean**2 / variance + np.log(2 * np.pi * variance)).sum(1))
+    seen = np.isin(np.arange(len(LABELS)), inputs.labels)
+    model.bias[...] = jnp.asarray(
+        np.where(seen, -0.5 * (mean**2 / variance + np.log(2 * np.pi * variance)).sum(1), -np.inf)
+    )
 
     moves, starts = (
         np.ones(model.transition.shape),

@@ -12,6 +12,7 @@ from qlayers.files.errors import NotTrainableError, counted
 from qlayers.gaze.splits import PARTS, read_splits
 
 _TEST_SHARE = 0.3  # the challenge's own: 149 of 485
+_FEWEST_UNITS = 5
 
 
 class Round(NamedTuple):
@@ -31,10 +32,13 @@ class Split:
     rounds: list[Round]
     assignments_not_named: int
 
-    @property
-    def unit(self) -> str:
-        """The column of what is sampled independently, as far as is known."""
-        return "question" if "question" in self.table else "assgNo"
+    def independent_units(self, titles: pd.DataFrame) -> tuple[str, pd.Series]:
+        """What intervals should resample: the coarsest unit of which the tested titles have enough."""
+        units = {"assignments": titles["assgNo"]}
+        if "question" in self.table:
+            units = {"questions": titles["assgNo"].map(self.table.set_index("assgNo")["question"])} | units
+        enough = ((name, unit) for name, unit in units.items() if unit.nunique() >= _FEWEST_UNITS)
+        return next(enough, ("titles", titles.index.to_series()))
 
 
 def split_assignments(
@@ -44,12 +48,10 @@ def split_assignments(
     if splits is None:
         test = rng.permutation(len(assignments)) < round(_TEST_SHARE * len(assignments))
         table = pd.DataFrame({"assgNo": assignments, "split": np.where(test, "test", "train")})
-        notes.append(
-            f"Split by assignment, with seed {seed}. Warning: assignments that share a question may leak between "
-            "training and test. To prevent that, give --splits with folds by question."
-        )
+        notes.append(f"Split by assignment, with seed {seed}.")
     else:
         table = _named(assignments, splits, notes)
+    notes.extend(_warnings_of_leaks(table))
 
     def round_of(name: str, train: pd.Series, test: pd.Series) -> Round:
         # Inner folds keep together what the outer folds do, or else questions.
@@ -57,7 +59,8 @@ def split_assignments(
             table[unit] for unit in ("fold", "question", "assgNo") if unit in table and table[unit][train].nunique() > 1
         ]
         if not units:
-            raise NotTrainableError("training needs 2 assignments or more. Add some to the training part.", splits)
+            where = f"outside fold {name}" if name else "in the training part"
+            raise NotTrainableError(f"training needs 2 assignments or more {where}. Add some.", splits)
         names = rng.permutation(np.unique(units[0][train]))
         count = min(inner_folds, len(names))
         held_out = [train & units[0].isin(names[fold::count]) for fold in range(count)]
@@ -84,13 +87,43 @@ def split_assignments(
     return Split(table, rounds, len(assignments) - len(table))
 
 
+def _warnings_of_leaks(table: pd.DataFrame) -> list[str]:
+    if "question" not in table:
+        return [
+            "Warning: assignments that share a question may leak between training and test. To prevent that, "
+            "give --splits that keep each question together, with a question column."
+        ]
+    side = table["fold"] if "fold" in table else table["split"] == "test"
+    if crossing := int((side.groupby(table["question"]).nunique() > 1).sum()):
+        return [f"Warning: the accuracy is optimistic, since training and test share {counted(crossing, 'question')}."]
+    return []
+
+
+def refuse_copies(rows: pd.DataFrame, split: Split, source: Path | None) -> None:
+    """One assignment under two numbers must not be on both sides of a split."""
+    content = pd.util.hash_pandas_object(rows.drop(columns="assgNo"), index=False).groupby(rows["assgNo"]).sum()
+    side = split.table.set_index("assgNo")["fold" if "fold" in split.table else "split"]
+    for _, same in side.groupby(content):
+        if same.nunique() > 1:
+            one, other = same.drop_duplicates().index[:2]
+            raise NotTrainableError(
+                f"assignments {one} and {other} are the same, but in different parts. Remove one of them.", source
+            )
+
+
 def _named(assignments: Int[np.ndarray, " A"], splits: Path, notes: list[str]) -> pd.DataFrame:
-    file = read_splits(splits, prefer="fold", also=("question",))
+    file = read_splits(splits, notes, prefer="fold", also=("question",))
     file.keys_among(["assgNo"])
     row_keys = [(number,) for number in file.table.whole_numbers("assgNo")]
     rows = file.rows_naming([(number,) for number in assignments], row_keys, notes)
     named = {number: own for number, own in zip(assignments, rows, strict=True) if own}
-    table = pd.DataFrame({"assgNo": list(named), file.column: [file.agreed_value(own) for own in named.values()]})
+    if not named:
+        raise NotTrainableError(
+            f"no row names an assignment of the data, such as {assignments[0]}. Check assgNo.", splits
+        )
+    table = pd.DataFrame(
+        {"assgNo": list(named), file.column: [file.agreed_value(own, ["assgNo"]) for own in named.values()]}
+    )
     questions = file.table.text("question")
     if all(questions) and len(set(questions)) > 1:
         table["question"] = [questions[own[0]] for own in named.values()]

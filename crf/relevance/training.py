@@ -16,7 +16,7 @@ from crf.relevance.lineup import Lineup, line_up, refuse_too_many_titles
 from crf.relevance.metrics import Scores, balanced_error_rate
 from crf.relevance.report import BASELINES, report_sections
 from crf.relevance.simulator import simulate_challenge
-from crf.relevance.splitting import Round, Split, split_assignments
+from crf.relevance.splitting import Round, Split, refuse_copies, split_assignments
 from crf.relevance.study import PAPER_ACCURACY, findings_of
 from crf.relevance.visits import Visits, cut_visits
 from qlayers.files.errors import NotTrainableError, counted, some_of
@@ -103,10 +103,11 @@ def _prepare(job: Job[RelevanceConfig], lineup: Lineup, rows: pd.DataFrame, note
     config = job.config
     if (rows["label"] < 0).any():
         raise NotTrainableError(
-            "there is no label column. Add one to train, or label the titles with apply_scrf.", job.data
+            "there are no labels. Add a label column to train, or label the titles with apply_scrf.", job.data
         )
     split = split_assignments(rows["assgNo"].unique(), job.splits, config.training.inner_folds, config.seed, notes)
     rows = rows[rows["assgNo"].isin(split.table["assgNo"])].reset_index(drop=True)
+    refuse_copies(rows, split, job.data)
     by_features = {
         features: cut_visits(rows, features) for features in {each.features for each in lineup.members.values()}
     }
@@ -176,7 +177,7 @@ def _score_and_report(
     main = by_system[lineup.main]
     answers = {name: rows["predicted"] for name, rows in by_system.items()}
     answers |= {title: main[name] for name, title in BASELINES.items()}
-    units = main["assgNo"].map(dict(zip(split.table["assgNo"], split.table[split.unit], strict=True)))
+    resampled, units = split.independent_units(main)
     scores = Scores(pd.DataFrame(answers).eq(main["label"], axis=0), units, main["fold"], job.config.seed)
     findings = findings_of(scores, lineup.systems)
 
@@ -189,7 +190,6 @@ def _score_and_report(
             "balanced_error_rate": balanced_error_rate(main["label"], answers[name]),
         } | ({"paper_accuracy": PAPER_ACCURACY[name]} if job.config.study.models and name in PAPER_ACCURACY else {})
 
-    resampled = "questions" if split.unit == "question" else "assignments"
     metrics = results(lineup.main) | {
         "model": lineup.main,
         "models": {name: results(name) for name in lineup.systems},

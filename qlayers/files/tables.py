@@ -117,7 +117,9 @@ def read_headerless(path: Path, lines: list[str], *, kind: str, columns: Sequenc
         fields = {separator: [cell for cell in line.split(separator) if cell.strip()] for separator in _SEPARATORS}
         numeric = {mark: sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for mark, row in fields.items()}
         separator = min(_SEPARATORS, key=lambda mark: abs(numeric[mark] - len(columns)))
-        if numeric[separator] > len(fields[separator]) / 2:
+        whole = [mark for mark, row in fields.items() if len(row) == len(columns) and _NUMBER.fullmatch(row[0])]
+        separator = separator if numeric[separator] > 1 or not whole else whole[0]
+        if separator in whole or numeric[separator] > len(fields[separator]) / 2:
             return Table(path, _cells(path, lines, index, separator, columns))
     raise InputError(f"found no rows of numbers, so this is not {kind}. Replace or remove the file.", path)
 

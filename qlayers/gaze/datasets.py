@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.tables import read_table
+from qlayers.files.text import read_text
 from qlayers.gaze import diem
 from qlayers.gaze.recording import LABELS, Dataset, Recording, cut_as_asked
 
@@ -22,6 +23,8 @@ def read_dataset(path: Path) -> Dataset:
         recordings = _read_folder(path, notes)
     elif diem.FILE_NAME.fullmatch(path.name):
         recordings = [diem.read_diem(path, path.name, notes)]
+    elif path.suffix.casefold() == ".txt" and "path" not in read_text(path).casefold():
+        raise InputError(f"this is no manifest, and not named {diem.NAME_PATTERN}. List it in a manifest.", path)
     else:
         recordings = _read_manifest(path, notes)
     for label in LABELS:
@@ -34,6 +37,8 @@ def read_dataset(path: Path) -> Dataset:
 
 def _read_folder(folder: Path, notes: list[str]) -> list[Recording]:
     found = sorted(Path(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
+    linked_once = {(file.resolve(), file.name): file for file in sorted(found, key=lambda file: -len(file.parts))}
+    found = sorted(linked_once.values())  # a link to a folder shows its files again
     files = [file for file in found if diem.FILE_NAME.fullmatch(file.name)]
     if not files:
         raise InputError(
@@ -69,6 +74,10 @@ def _read_manifest(manifest: Path, notes: list[str]) -> list[Recording]:
         given: dict = {label: cells[row] for label, cells in labels.items() if cells[row]}
         start, end = np.where(np.isnan(spans[row]), (0, math.inf), spans[row])
         recordings.append(cut_as_asked(dataclasses.replace(files[name], **given), start, end, manifest, line))
+        if files[name].end + 1 < end < math.inf:
+            notes.append(
+                f"Warning: line {line} of {manifest.name} ends at {end:g} s, but {name} at {files[name].end:.0f} s."
+            )
     return recordings
 
 

@@ -28,6 +28,7 @@ class Recording:
         rate: samples a second.
         path: the file, as named from the data folder or in the manifest.
         first: how many samples of the file come before these.
+        origin: a hash of the whole file's samples, which a copy or a cut of it keeps.
     """
 
     samples: Float[np.ndarray, "T channels"]
@@ -39,10 +40,12 @@ class Recording:
     session: str = ""
     day: str = ""
     first: int = 0
+    origin: str = ""
 
     def __post_init__(self) -> None:
         for label in LABELS:
             object.__setattr__(self, label, composed(getattr(self, label)))
+        object.__setattr__(self, "origin", self.origin or self.digest)
 
     @property
     def start(self) -> float:

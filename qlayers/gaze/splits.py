@@ -47,23 +47,26 @@ class SplitFile:
             notes.append(f"No data matches {counted(len(idle), 'row')} of {self.table.path.name} (line {lines}).")
         return [rows[item] for item in items]
 
-    def agreed_value(self, rows: Sequence[int]) -> str:
+    def agreed_value(self, rows: Sequence[int], keys: Sequence[str]) -> str:
         for row in rows:
             if self.values[row] != self.values[rows[0]]:
                 raise self.table.error(
                     row,
                     f"{self.column} is {self.values[row]}, but line {self.table.lines[rows[0]]} says "
-                    f"{self.values[rows[0]]} for the same data. Remove one of the two rows.",
+                    f"{self.values[rows[0]]} for the same {' and '.join(keys)}. "
+                    "Remove one of the two rows, or add a column that tells them apart and that the data has too.",
                 )
         return self.values[rows[0]]
 
 
-def read_splits(path: Path, *, prefer: str, also: Sequence[str] = ()) -> SplitFile:
+def read_splits(path: Path, notes: list[str], *, prefer: str, also: Sequence[str] = ()) -> SplitFile:
     """Reads `split` or `fold`, whichever the file has, and `prefer` if it has both."""
     table = read_table(path, kind="a split file", optional=(*_KEYS, "split", "fold", *also))
     column = next((name for name in (prefer, "split", "fold") if name in table), None)
     if column is None:
         raise InputError("there is no split or fold column. Add a split column of train, validation and test.", path)
+    if "split" in table and "fold" in table:
+        notes.append(f"{path.name} has both a split and a fold column. Only {column} is used.")
     values = [value.casefold() for value in table.text(column, required=True)]
     if column == "split":
         values = [_SPELLINGS.get(value, value) for value in values]

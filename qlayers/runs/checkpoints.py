@@ -1,5 +1,7 @@
 """Orbax storage, for the state of training and for finished models."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,14 @@ def _like(tree: Any, arrays: dict[str, jax.Array]) -> Any:
     return jax.tree.unflatten(jax.tree.structure(tree), leaves)
 
 
+@contextlib.contextmanager
+def _if_damaged(folder: Path, cure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Orbax raises a bare Exception for an array that it cannot read
+        raise InputError(f"the stored weights are missing or damaged. {cure}", folder) from error
+
+
 class Checkpoints:
     """The two latest states of one training. A save is whole when `save` returns."""
 
@@ -31,6 +41,7 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
+        self._folder = folder
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)  # Orbax wants absolute paths
 
     def save(self, step: int, state: Any, progress: dict[str, Any]) -> None:
@@ -42,8 +53,9 @@ class Checkpoints:
         if (step := self._manager.latest_step()) is None:
             return None
         items = ocp.args.Composite(state=ocp.args.StandardRestore(_by_name(like)), progress=ocp.args.JsonRestore())
-        restored = self._manager.restore(step, args=items)
-        return step, _like(like, restored["state"]), restored["progress"]
+        with _if_damaged(self._folder / str(step), "Delete this folder to resume from an earlier step."):
+            restored = self._manager.restore(step, args=items)
+            return step, _like(like, restored["state"]), restored["progress"]
 
     def close(self) -> None:
         self._manager.close()
@@ -55,8 +67,6 @@ def save_model(folder: Path, model: nnx.Module) -> None:
 
 
 def restore_model(folder: Path, model: nnx.Module) -> None:
-    if not folder.is_dir():
-        raise InputError("the model's weights are missing. Copy the whole run folder.", folder)
     state = nnx.state(model)
-    with ocp.StandardCheckpointer() as checkpointer:
+    with _if_damaged(folder, "Copy the whole run folder again."), ocp.StandardCheckpointer() as checkpointer:
         nnx.update(model, _like(state, checkpointer.restore(folder.resolve(), _by_name(state))))

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -23,6 +24,7 @@ class Parser(argparse.ArgumentParser):
 
 @contextlib.contextmanager
 def exit_statuses(command: str) -> Iterator[None]:
+    logging.getLogger("asyncio").disabled = True  # Orbax logs a traceback there for each array that it cannot read
     try:
         yield
     except InputError as error:
@@ -33,7 +35,7 @@ def exit_statuses(command: str) -> Iterator[None]:
         print(f"{command}: {cause}. Check the path, its permissions and the free space.", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
-        print(f"\n{command}: stopped. A run that had begun goes on with --resume.", file=sys.stderr)
+        print(f"\n{command}: stopped. To go on, give --resume and the run folder as --out.", file=sys.stderr)
         sys.exit(130)
 
 
@@ -74,6 +76,8 @@ def training_command(
             raise _unknown_flag(unknown[0].partition("=")[0], parser, list(fields))
         settings = {field: value for field in fields if (value := getattr(parsed, field)) is not None}
         inputs = {"config": parsed.config, "data": parsed.data, "splits": parsed.splits, "settings": settings}
+        if parsed.check and parsed.resume:
+            parser.error("--check describes the data of a new run, so leave out --resume")
         if parsed.check:
             print(check(**inputs))
         else:

@@ -63,7 +63,6 @@ class RunFolder:
 
     def begin(self, config: RunConfig, record: dict[str, Any]) -> None:
         """Removes what an earlier run wrote here, and nothing else."""
-        self.path.mkdir(parents=True, exist_ok=True)
         for entry in (self.path / name for name in _CONTENTS):
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Literal
 
 import jax
 import pandas as pd
@@ -18,7 +18,7 @@ from qlayers.runs.recipes import Config, find_recipe, resolve_config
 PathLike = str | Path
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Job(Generic[Config]):
     """Nothing is written until `start`, so every input can be checked first."""
 
@@ -27,7 +27,7 @@ class Job(Generic[Config]):
     data: Path | None
     splits: Path | None
     folder: RunFolder
-    resume: bool
+    mode: Literal["numbered", "new", "overwrite", "resume"]
 
     def heading(self) -> list[str]:
         data = "simulated (no --data was given)" if self.data is None else self.data
@@ -42,7 +42,7 @@ class Job(Generic[Config]):
             "data_hash": data_hash.hexdigest(),
             "split_hash": hashlib.sha256(split.to_csv(lineterminator="\n").encode()).hexdigest(),
         }
-        if self.resume:
+        if self.mode == "resume":
             for name, value in hashes.items():
                 if self.folder.record()[name] != value:
                     raise InputError(
@@ -52,9 +52,23 @@ class Job(Generic[Config]):
                     )
         else:
             sources = {"data": self.data, "splits": self.splits}
-            record = {"recipe": self.recipe} | {name: str(path.resolve()) for name, path in sources.items() if path}
+            record = {"recipe": self.recipe} | {name: str(path.absolute()) for name, path in sources.items() if path}
+            self._claim_folder()
             self.folder.begin(self.config, record | hashes)
         self.folder.write_table("split.csv", split)
+
+    def _claim_folder(self) -> None:
+        """Another process may have taken the folder while this one was reading the data."""
+        while True:
+            self.folder.path.mkdir(parents=True, exist_ok=True)
+            try:
+                return self.folder.config_file.touch(exist_ok=self.mode == "overwrite")
+            except FileExistsError:
+                if self.mode != "numbered":
+                    raise InputError(
+                        "another run has just started here. Give another --out.", self.folder.path
+                    ) from None
+                self.folder = dataclasses.replace(self.folder, path=_default_folder(self.recipe, reuse=False))
 
 
 def describe_device() -> str:
@@ -86,15 +100,19 @@ def plan_job(
     """On `resume`, the recipe, data and splits that are not given are those of the stored run."""
     if resume and overwrite:
         raise InputError("--resume and --overwrite contradict each other. Give one of them.")
+    if overwrite and out is None:
+        raise InputError("--overwrite needs to know which run to replace. Give its folder as --out.")
     for flag, path in (("--data", data), ("--splits", splits), ("--out", out)):
         if path == "":
             raise InputError("the path is empty. Give one, or leave the flag out.", flag)
     recipe_file = find_recipe(config_type, default_recipe if recipe is None else recipe)
     name = recipe_file.stem
-    folder = RunFolder(_default_folder(name, reuse=resume or overwrite) if out is None else Path(out).expanduser())
+    folder = RunFolder(_default_folder(name, reuse=resume) if out is None else Path(out).expanduser())
     if resume:
         if not folder.holds_run:
-            raise InputError("there is no run to resume here. Check --out, or leave out --resume.", folder.path)
+            raise InputError(
+                "there is no run to resume here. Give its folder as --out, or leave out --resume.", folder.path
+            )
         record = folder.record()
         name, data, splits = record["recipe"], data or record.get("data"), splits or record.get("splits")
         recipe_file = recipe_file if recipe else folder.config_file
@@ -105,7 +123,13 @@ def plan_job(
     else:
         _refuse_occupied(folder, overwrite)
     data, splits = (None if path is None else Path(path).expanduser() for path in (data, splits))
-    return Job(config, name, data, splits, RunFolder(folder.path, simulated=data is None), resume)
+    for source in (data, splits):
+        if overwrite and source is not None and folder.owns(source):
+            raise InputError("--overwrite would replace this input. Copy it out of the run folder first.", source)
+    folder = RunFolder(folder.path, simulated=data is None)
+    if resume or overwrite:
+        return Job(config, name, data, splits, folder, "resume" if resume else "overwrite")
+    return Job(config, name, data, splits, folder, "numbered" if out is None else "new")
 
 
 def _default_folder(recipe: str, reuse: bool) -> Path:

@@ -13,6 +13,7 @@ from qlayers.files.text import read_text
 from qlayers.runs.config import RunConfig, fields_of, flag_of, flatten
 
 Config = TypeVar("Config", bound=RunConfig)
+_Fields = dict[str, tuple[Any, Path | None]]
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the recipes inside the package; a checkout has them beside it.
@@ -47,8 +48,8 @@ def find_recipe(config_type: type[RunConfig], recipe: str | Path) -> Path:
 
 def resolve_config(config_type: type[Config], recipe: Path, overrides: Mapping[str, Any]) -> Config:
     """The recipe's fields, under `overrides`, which are keyed by dotted names such as `training.steps`."""
-    given: dict[str, tuple[Any, Path | None]] = dict(_recipe_fields(config_type, recipe))
-    given |= {_normal(name): (value, None) for name, value in flatten(overrides).items()}
+    flags: _Fields = {_normal(name): (value, None) for name, value in flatten(overrides).items()}
+    given = _layered(_recipe_fields(config_type, recipe), flags)
 
     def error(field: str, message: str) -> InputError:
         source = given[field][1] if field in given else recipe
@@ -72,23 +73,29 @@ def resolve_config(config_type: type[Config], recipe: Path, overrides: Mapping[s
         raise error(field, f"{found}{fault['msg'].removeprefix('Value error, ')}.") from None
 
 
-def _recipe_fields(config_type: type[RunConfig], recipe: Path) -> dict[str, tuple[Any, Path]]:
+def _recipe_fields(config_type: type[RunConfig], recipe: Path) -> _Fields:
     """Each field's value and the file that set it. A run folder's `[run]` table is a record, not a setting."""
     fields = {_normal(name): value for name, value in flatten(read_toml(recipe)).items()}
     if (task := str(fields.pop("task", task_of(config_type)))).casefold() != task_of(config_type):
         raise InputError(
-            f"task is {task!r}, not {task_of(config_type)!r}. Correct it, or use the other training command.",
+            f"task is {task!r}, not {task_of(config_type)!r}. Correct it, or use that task's command.",
             recipe,
             _line(recipe, "task"),
         )
-    inherited = {}
+    inherited: _Fields = {}
     if (base := fields.pop("extends", None)) is not None:
         recipes = {name.casefold(): file for name, file in recipes_for(config_type).items()}
         if str(base).casefold() not in recipes:
             cure = suggestion(str(base), recipes_for(config_type))
             raise InputError(f"there is no recipe {base} to extend. {cure}", recipe, _line(recipe, "extends"))
         inherited = _recipe_fields(config_type, recipes[str(base).casefold()])
-    return inherited | {name: (value, recipe) for name, value in fields.items() if not name.startswith("run.")}
+    return _layered(inherited, {name: (value, recipe) for name, value in fields.items() if not name.startswith("run.")})
+
+
+def _layered(below: _Fields, above: _Fields) -> _Fields:
+    """Who asks for epochs alone does not want an inherited number of steps to cut them short."""
+    epochs, source = above.get("training.epochs", (0, None))
+    return below | ({"training.steps": (0, source)} if str(epochs) != "0" else {}) | above
 
 
 def _normal(field: str) -> str:

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from flax import nnx
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -40,7 +41,7 @@ def test_partly_known_boundaries(problem):
     potentials, length, rng = problem
     starts, known = rng.random((2, T)) < 0.6
     assert_keeps(
-        crf.pin_boundaries(potentials, starts, known=known),
+        crf.pin_boundaries(potentials, np.where(known, starts, -1)),
         problem,
         lambda each: all(each.starts[t] == starts[t] for t in range(1, length) if known[t]),
     )
@@ -66,7 +67,7 @@ def test_duration_limits(problem):
         [(2, None)[pick] for pick in rng.integers(0, 2, labels)],
     )
     assert_keeps(
-        crf.limit_durations(potentials, minimum=least, maximum=most),
+        crf.limit_durations(potentials, shortest=least, longest=most),
         problem,
         lambda each: all(least[label] <= lasts <= (most[label] or T) for lasts, label in labelled_segments(each)),
     )
@@ -84,12 +85,30 @@ def test_with_long_segments_each_labelling_counts_once(max_duration):
 @pytest.mark.parametrize(
     ("bounds", "message"),
     [
-        ({"minimum": 4}, "K = 3"),
-        ({"maximum": 5}, "K = 3"),
-        ({"minimum": 3, "maximum": 2}, "above"),
-        ({"minimum": [1] * 3}, r"\(3,\).*\(2,\)"),
+        ({"shortest": 4}, "K = 3"),
+        ({"longest": 5}, "K = 3"),
+        ({"shortest": 3, "longest": 2}, "above"),
+        ({"shortest": [1] * 3}, r"\(3,\).*\(2,\)"),
     ],
 )
 def test_limits_that_cannot_be_met_exactly_are_refused(bounds, message):
     with pytest.raises(ValueError, match=message):
         crf.limit_durations(crf.allow_long_segments(crf.Potentials(segment=np.zeros((9, 3, 2)))), **bounds)
+
+
+def test_long_segments_keep_an_upper_bound_that_was_set():
+    potentials = crf.Potentials(frame=np.tile([5.0, 0], (8, 1)), duration=np.zeros((3, 2)))
+    limited = crf.allow_long_segments(crf.limit_durations(crf.allow_long_segments(potentials), longest=3), -0.1)
+    assert max(end - start for start, end, _ in crf.to_segments(crf.viterbi(limited))) == 3
+
+
+def test_unknown_boundaries_are_summed_out_of_the_likelihood():
+    potentials = crf.Potentials(frame=np.zeros((3, 2)), duration=np.zeros((3, 2)))
+    assert_allclose(crf.log_prob(potentials, np.array([0, -1, -1]), starts=np.array([1, -1, -1])), np.log(0.5), 1e-6)
+
+
+def test_pairs_are_not_taken_for_a_matrix():
+    with pytest.raises(ValueError, match="Boolean matrix"):
+        crf.forbid_transitions(crf.Potentials(frame=np.zeros((3, 2))), [(0, 0), (1, 1)])
+    with pytest.raises(ValueError, match="Boolean matrix"):
+        crf.SemiMarkovCRF(2, forbidden=[(0, 0), (1, 1)], rngs=nnx.Rngs(0))

@@ -45,6 +45,13 @@ def test_given_segments(strict_ranks, seed):
         assert_allclose(found[row], expected + [(0, 0, 0)] * (7 - len(expected)), atol=1e-5)
 
 
+def test_lengths_are_integers_of_any_width():
+    assert crf.segment_features(np.ones((300, 1)), 1, lengths=np.uint8(200)).sum() == 200
+    for lengths in (2.5, np.ones(4, bool)):
+        with pytest.raises(ValueError, match="lengths has type"):
+            crf.log_partition(crf.Potentials(frame=np.zeros((4, 2))), lengths=lengths)
+
+
 def test_gradients(float64):
     x, starts = np.random.default_rng(0).normal(size=(6, 3)), np.arange(6) % 2 == 0
     check_grads(lambda x: crf.segment_features(x, 3, KINDS, lengths=5), (x,), order=1)
@@ -68,9 +75,9 @@ def test_head_applies_its_constraints_and_trains_past_nan_padding():
     options = {
         "modes": [2, 1, 1],
         "long_segments": True,
-        "shortest": 2,
+        "shortest": np.array([2, 2, 2]),
         "longest": [None, 3, 3],
-        "forbidden": [(1, 2)],
+        "forbidden": np.arange(9).reshape(3, 3) == 5,
     }
     head = crf.SemiMarkovHead(3, 3, 4, reductions=KINDS, rngs=nnx.Rngs(0), **options)
     rows = crf.to_segments(crf.sample(head(x, lengths=lengths), jax.random.key(0), 200, lengths=lengths))[0]

@@ -29,6 +29,7 @@ def test_modes_are_summed_in_marginals_and_maximised_in_paths(problem):
 
 
 def test_modes_must_add_up_to_the_states():
+    assert crf.viterbi(crf.Potentials(frame=np.eye(4), modes=2)).labels.tolist() == [0, 0, 1, 1]
     with pytest.raises(ValueError, match=r"modes is \(2, 2\).*\(5, 3\)"):
         crf.viterbi(crf.Potentials(frame=np.zeros((5, 3)), modes=[2, 2]))
 

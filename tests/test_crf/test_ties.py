@@ -34,7 +34,7 @@ def test_ties_agree_with_enumeration(parts, modes, least, most, data):
     def is_allowed(segmentation):
         labelled = set(zip(groups[:length], segmentation.labels, strict=False))
         counts = np.bincount([label for _, label in labelled], minlength=3)
-        return (
+        return length == 0 or (
             len(labelled) == len(set(groups[:length]))
             and all(count >= (bound or 0) for count, bound in zip(counts, least or (), strict=False))
             and all(count <= (bound or T) for count, bound in zip(counts, most or (), strict=False))
@@ -73,6 +73,12 @@ def test_ten_titles_and_an_assignment_with_no_correct_one(transition):
     assert_array_equal(labels, [best, [*frame[1, :4].argmax(1), *[-1] * 6]])
     value, gradient = jax.value_and_grad(lambda scores: crf.log_prob(scores, labels, **options).sum())(potentials)
     assert np.isfinite(value) and np.isfinite(gradient.frame).all() and gradient.frame[1].any()
+
+
+def test_a_filler_row_is_harmless_under_lower_bounds():
+    ties = crf.Ties(np.array([0, 1, 0]), 2, min_counts=(1, 0))
+    found = crf.log_partition(crf.Potentials(frame=np.zeros((3, 2))), lengths=np.array([3, 0]), ties=ties)
+    assert_allclose(found, [np.log(3), 0], atol=1e-6)
 
 
 def test_size_limits_and_unknown_boundaries_are_refused():

@@ -7,13 +7,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from qlayers import biometrics
 from qlayers.biometrics.batches import TrainingBatches
 from qlayers.biometrics.cli import train_biometrics
+from qlayers.biometrics.config import BiometricsConfig
 from qlayers.gaze.datasets import read_dataset
+from qlayers.runs.job import plan_job
 from tests.diem_files import write_diem
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -87,10 +90,31 @@ def test_a_run_is_overwritten_only_on_request_and_only_by_a_valid_one(run, manif
     assert "--overwrite" in refusal(train_biometrics, "--out", "old")
     assert "no such file" in refusal(train_biometrics, "--out", "old", "--overwrite", "--data", "nowhere")
     assert "not a run folder" in refusal(train_biometrics, "--out", manifest.parent, "--overwrite")
+    assert "replace this input" in refusal(train_biometrics, "--out", "old", "--overwrite", "--splits", "old/split.csv")
     assert biometrics.load("old").metrics == run.metrics
     new = biometrics.train("old/config.toml", manifest, settings={"seed": 1}, out="old", overwrite=True)
     assert new.config.seed == 1 and not new.history.equals(run.history)
     assert Path("old/notes.txt").read_text() == "mine"
+
+
+def test_runs_that_start_together_do_not_share_a_folder():
+    def plan(**options):
+        return plan_job(BiometricsConfig, None, None, default_recipe="demo", splits=None, settings=None, **options)
+
+    first, second, named = plan(), plan(), plan(out="runs/demo")
+    for job in (first, second):
+        job.start([], pd.DataFrame())
+    assert (first.folder.path, second.folder.path) == (Path("runs/demo"), Path("runs/demo-2"))
+    with pytest.raises(biometrics.InputError, match="another run"):
+        named.start([], pd.DataFrame())
+
+
+def test_damaged_weights_are_named(run, refusal):
+    shutil.copytree(run.path, "partial", ignore=shutil.ignore_patterns("d", "ocdbt.*"))
+    with pytest.raises(biometrics.InputError, match=r"model: .*damaged"):
+        biometrics.load("partial")
+    Path("partial/metrics.json").unlink()
+    assert "Delete this folder" in refusal(train_biometrics, "--resume", "--out", "partial")
 
 
 def test_check_describes_and_writes_nothing(manifest, capsys):
@@ -119,6 +143,7 @@ def test_check_describes_and_writes_nothing(manifest, capsys):
         (["--training.learning_rate", "fast"], "--training.learning-rate: training.learning_rate is 'fast'"),
         (["--training.steps", "0"], "steps and epochs are both 0"),
         (["--seed"], "expected one argument"),
+        (["--overwrite"], "Give its folder as --out"),
         (["--resume"], "no run to resume"),
         (["--out", "train.csv/run"], "train.csv"),
     ],

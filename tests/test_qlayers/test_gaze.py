@@ -51,6 +51,7 @@ def test_last_line_cut_short_is_left_out_with_a_warning(tmp_path):
         (ROWS.replace("\t5\t0", "\t5"), "line 2: the row has 8 fields"),
         (ROWS.replace("10.5", "oops"), "line 1: left_x is 'oops'"),
         ("1\t2\t3\n" + ROWS, "line 1: the row has 3 fields"),
+        ("0 NaN NaN NaN 0 NaN NaN NaN 0\n".replace(" ", "\t") + ROWS, "line 1: left_x is 'NaN'"),
         (ROWS + ROWS, "line 4: frame 1 follows frame 4"),
         (ROWS.replace("\n4\t", "\n4000000000\t"), "line 3: frame 4000000000"),
         (ROWS.replace("310\t2", "2\t310"), "line 1: the event is 310"),
@@ -61,6 +62,12 @@ def test_last_line_cut_short_is_left_out_with_a_warning(tmp_path):
 def test_broken_diem_file(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"diem4s04b.*{message}"):
         read(tmp_path, text)
+
+
+def test_a_link_to_a_folder_adds_no_recordings(tmp_path):
+    files = write_diem(tmp_path)
+    (tmp_path / "all").symlink_to(".")
+    assert [tmp_path / each.path for each in read_dataset(tmp_path).recordings] == files
 
 
 def test_manifest_names_people_and_cuts_spans(tmp_path):

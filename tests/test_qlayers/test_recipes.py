@@ -28,6 +28,13 @@ def test_flags_beat_a_file_which_beats_the_recipe_it_extends(tmp_path):
     assert (config.model.states_per_label, config.model.transitions) == (3, True)
 
 
+def test_epochs_alone_lift_the_limit_on_steps():
+    recipe = find_recipe(BiometricsConfig, "demo")
+    assert resolve_config(BiometricsConfig, recipe, {"training.epochs": 90}).training.total_steps(100) == 9000
+    both = {"training.epochs": 90, "training.steps": 5}
+    assert resolve_config(BiometricsConfig, recipe, both).training.total_steps(100) == 5
+
+
 def test_a_recipe_of_the_other_task_is_refused():
-    with pytest.raises(InputError, match=r"paper\.toml, line 2: .*other training command"):
+    with pytest.raises(InputError, match=r"paper\.toml, line 2: .*that task's command"):
         resolve_config(RelevanceConfig, find_recipe(BiometricsConfig, "paper"), {})

@@ -79,6 +79,30 @@ def test_names_match_in_any_letter_case_and_unicode_form(tmp_path):
     assert values(split(some, tmp_path)[0], "stimulus") == [{"vidéo01"}, {"vidéo01"}, {"vidéo02"}]
 
 
+def test_copies_within_a_part_count_once_and_never_as_two_people(tmp_path):
+    some, text = recordings(2, 2), "stimulus,split\nvideo01,train\nvideo02,test\n"
+    made, notes = split([*some, dataclasses.replace(some[3], path="copy")], tmp_path, text)
+    assert len(made.parts["test"]) == 2 and "1 copy" in notes
+    with pytest.raises(InputError, match="same gaze"):
+        split([*some, dataclasses.replace(some[3], path="copy", subject="person01")], tmp_path, text)
+
+
+def test_trials_cut_from_one_file(tmp_path):
+    spans = {"a": (0, 1), "b": (1, 2.5), "c": (1.5, 3)}
+    trials = [dataclasses.replace(each, stimulus=name).cut(*spans[name]) for each in recordings(2, 1) for name in spans]
+    rows = "".join(f"{each.path},{each.stimulus},{'train' if each.stimulus == 'a' else 'test'}\n" for each in trials)
+    made, notes = split(trials, tmp_path, "path,stimulus,split\n" + rows)
+    assert len(made.parts["test"]) == 4 and "optimistic" in notes
+    write_table(tmp_path / "splits.csv", made.table().drop(columns="stimulus"))
+    assert split(trials, tmp_path)[0].table().equals(made.table())
+
+
+def test_a_span_that_holds_nothing_is_refused(tmp_path):
+    path = recordings()[0].path
+    with pytest.raises(InputError, match=r"line 3: .*in seconds"):
+        split(recordings(), tmp_path, f"path,start,end,split\n{path},0,1,train\n{path},3000,6000,test\n")
+
+
 def test_min_videos():
     assert split(recordings()[:-1], min_videos=10)[0].people_left_out == ["person03"]
     with pytest.raises(InputError, match=r"--inputs\.min-videos"):
@@ -103,7 +127,7 @@ def test_bad_split_files(tmp_path, text, message):
 
 def test_the_same_gaze_in_training_and_test_is_refused(tmp_path):
     some = recordings(2, 2)
-    copied = [*some[:3], dataclasses.replace(some[3], samples=some[1].samples)]
+    copied = [*some[:3], dataclasses.replace(some[3], samples=some[1].samples, origin="").cut(0, 2)]
     with pytest.raises(InputError, match=r"person02_video01.*person02_video02.*same gaze"):
         split(copied, tmp_path, "stimulus,split\nvideo01,train\nvideo02,test\n")
     rows = "".join(f"{each.path},0,2,train\n{each.path},1,3,test\n" for each in some)

@@ -78,6 +78,10 @@ def test_apply_refuses_to_destroy_its_inputs(study, files, refusal):
     given = ["--model", study.path, "--data", files[0], "--out"]
     assert "another file" in refusal(apply_scrf, *given, files[0])
     assert "another file" in refusal(apply_scrf, *given, study.path / "predictions.csv")
+    Path("mine.csv").write_text("precious")
+    assert "--overwrite" in refusal(apply_scrf, *given, "mine.csv")
+    assert len(relevance.apply(study, files[0], out="mine.csv", overwrite=True)) == len(pd.read_csv("mine.csv"))
+    assert len(relevance.apply(study, files[0], out="mine.csv")) > 0  # an earlier result may be replaced
     assert "no model 6NLT" in refusal(apply_scrf, *given, "x.csv", "--use", "6NLT")
     assert "not a run folder" in refusal(apply_scrf, *given, "x.csv", "--model", ".")
 
@@ -98,7 +102,7 @@ def test_relevance_beats_the_baselines_but_not_on_shuffled_labels():
     ("change", "arguments", "expected"),
     [
         (lambda rows: rows.drop(columns="regressDur"), [], "line 1: the challenge table needs the column regressDur"),
-        (lambda rows: rows.drop(columns="label"), [], "no label column"),
+        (lambda rows: rows.drop(columns="label"), [], "no labels"),
         (lambda rows: rows.assign(label=3), [], "line 2: label is 3"),
         (lambda rows: rows.assign(label=rows.index % 2), [], "Give all rows of a title one label"),
         (lambda rows: rows.assign(fixcount=rows["fixcount"].mask(rows.index == 4)), [], "line 6: fixcount is empty"),
@@ -111,7 +115,9 @@ def test_relevance_beats_the_baselines_but_not_on_shuffled_labels():
         (None, ["--splits", "fold.csv"], "fold.csv: cross-validation needs 2 folds"),
         (None, ["--config", "paper"], "paper: no such recipe"),
         (None, ["--features.sum", "fixcont"], "Did you mean fixcount?"),
-        (None, ["--study.models", "9NL,12NL"], "12NL, which is no recipe"),
+        (lambda rows: pd.concat([rows.assign(assgNo=rows["assgNo"] + n) for n in range(0, 20, 4)]), [], "are the same"),
+        (None, ["--config", "table1", "--model.modes", "2"], "take that from their own recipes"),
+        (None, ["--config", "table1", "--study.models", "9NL,12NL"], "12NL, which is no recipe"),
         (None, ["--model.kind", "vote"], "two or more members"),
     ],
 )

@@ -62,7 +62,8 @@ def test_3nl_is_logistic_regression_on_the_training_visits_alone(tmp_path):
     visits = cut_visits(simulate_challenge(30, seed=0), FeaturesConfig())
     (part,) = split_assignments(visits.assignments, None, 2, 0, []).rounds
     member = Member(FeaturesConfig(), ModelConfig(regularisation=(1e3, 0.1)))
-    labeller, curve = fit_labeller(member, visits, part, RelevanceConfig(), tmp_path, "test")
+    converged = RelevanceConfig(training={"steps": 300})
+    labeller, curve = fit_labeller(member, visits, part, converged, tmp_path, "test")
     assert set(curve["regularisation"]) == {0.1}
 
     training = visits.select(part.train)
@@ -159,3 +160,24 @@ def test_folds_written_as_decimals_are_the_same_folds(tmp_path):
     (tmp_path / "folds.csv").write_text("assgNo,fold\n0.0,1\n1,1.0\n2,2.0\n3,2\n")
     rounds = split_assignments(np.arange(4), tmp_path / "folds.csv", 4, 0, []).rounds
     assert [(part.name, part.test.sum()) for part in rounds] == [("1", 2), ("2", 2), ("", 0)]
+
+
+def test_a_study_hands_its_features_and_regularisation_down():
+    settings = {"features.log": False, "model.regularisation": 5}
+    lineup = line_up(resolve_config(RelevanceConfig, find_recipe(RelevanceConfig, "table1"), settings), "table1")
+    assert {(each.features.log, each.model.regularisation) for each in lineup.members.values()} == {(False, (5,))}
+
+
+def test_shared_questions_are_warned_of_and_few_are_not_resampled(tmp_path):
+    table = pd.DataFrame({"assgNo": range(12), "question": np.arange(12) % 3, "fold": np.arange(12) % 2})
+    table.to_csv(tmp_path / "folds.csv")
+    split = split_assignments(np.arange(12), tmp_path / "folds.csv", 4, 0, notes := [])
+    assert "share 3 questions" in notes[0]
+    assert [split.independent_units(table[:count])[0] for count in (12, 2)] == ["assignments", "titles"]
+
+
+def test_an_hmm_never_predicts_a_label_that_it_has_not_seen():
+    visits = cut_visits(simulate_challenge(10, seed=0).replace({"label": {1: 0}}), FeaturesConfig())
+    model = VisitCRF(22, ModelConfig(kind="hmm", states_per_label=2, transitions=True), rngs=nnx.Rngs(0))
+    fit_hmm(model, (standardisation := Standardisation.fit(visits)).inputs(visits, 2))
+    assert set(Labeller(model, FeaturesConfig(), standardisation).decide(visits).labels[visits.viewed]) == {0, 2}

@@ -1,0 +1,40 @@
+"""Gaze that is in the data twice, as a copy or as overlapping spans, would make the error look lower."""
+
+import itertools
+from collections import defaultdict
+from pathlib import Path
+
+from qlayers.biometrics.split_rules import Parts
+from qlayers.files.errors import NotTrainableError, counted, some_of
+from qlayers.gaze.recording import Recording
+
+
+def without_repeats(parts: Parts, source: Path | None, notes: list[str]) -> Parts:
+    """Refuses the same gaze in two parts or under two people, and keeps one of each copy within a part."""
+    related = defaultdict(list)
+    for part, recordings in parts.items():
+        for recording in recordings:
+            for kinship in {recording.origin, recording.digest}:
+                related[kinship].append((part, recording))
+    for group in related.values():
+        for (part, one), (other_part, other) in itertools.combinations(group, 2):
+            if (part, one.subject) != (other_part, other.subject) and _overlap(one, other):
+                raise NotTrainableError(
+                    f"{one.path} ({one.subject}, {part}) and {other.path} ({other.subject}, {other_part}) hold the "
+                    "same gaze. Remove one of them.",
+                    source,
+                )
+
+    kept = {part: list({each.digest: each for each in recordings}.values()) for part, recordings in parts.items()}
+    if copies := [each.path for part in parts for each in parts[part] if each not in kept[part]]:
+        notes.append(f"Left out {counted(len(copies), 'copy', 'copies')} of other recordings: {some_of(copies)}")
+    if {each.origin for each in kept["train"]} & {each.origin for each in kept["test"]}:
+        notes.append(
+            "Warning: training and test have parts of the same files, and so of a sitting. The error is optimistic."
+        )
+    return kept
+
+
+def _overlap(one: Recording, other: Recording) -> bool:
+    in_time = one.origin == other.origin and one.start < other.end and other.start < one.end
+    return in_time or (len(one.samples) == len(other.samples) and one.digest == other.digest)

@@ -1,0 +1,84 @@
+"""Finds the recordings, or the spans of them, that a user's split file names."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from qlayers.biometrics.split_rules import Parts
+from qlayers.files.errors import NotTrainableError, counted
+from qlayers.gaze.recording import Dataset, Recording, composed, cut_as_asked
+from qlayers.gaze.splits import PARTS, SplitFile
+
+_LABELS = ("subject", "stimulus", "session")
+
+
+def named_parts(dataset: Dataset, file: SplitFile, notes: list[str]) -> tuple[Parts, int]:
+    """Also returns how many recordings the file does not name."""
+    table, recordings = file.table, dataset.recordings
+    if file.column == "fold":
+        raise NotTrainableError(
+            "train_biometrics does not cross-validate. Give a split column of train, validation and test.", table.path
+        )
+    labels = [label for label in _LABELS if any(getattr(recording, label) for recording in recordings)]
+    keys = file.keys_among(["path", *labels])
+    if keys == ["path"]:  # where a manifest cuts a file into trials, their labels are finer still
+        keys += [label for label in labels if label in table and _varies_within_a_file(recordings, label)]
+    of_items: list[Sequence] = [[getattr(recording, key) for recording in recordings] for key in keys]
+    of_rows: list[Sequence] = [_as_the_data_spells(table.text(key), key, recordings) for key in keys]
+    spans = np.tile([0, math.inf], (len(table.lines), 1))
+    if keys[0] == "path":
+        of_items[0] = [dataset.locate(recording.path) for recording in recordings]
+        of_rows[0] = _files_named(file, dataset, set(of_items[0]))
+        given = table.numbers(["start", "end"], blank=math.nan)
+        spans = np.where(np.isnan(given), spans, given)
+    elif "start" in table or "end" in table:
+        notes.append(f"Warning: start and end in {table.path.name} count only beside a path column, and were ignored.")
+    naming = file.rows_naming(list(zip(*of_items, strict=True)), list(zip(*of_rows, strict=True)), notes)
+
+    parts: Parts = {part: [] for part in PARTS}
+    cuts = [_rows_by_span(recording, rows, spans) for recording, rows in zip(recordings, naming, strict=True)]
+    used = {row for by_span in cuts for rows in by_span.values() for row in rows}
+    for recording, rows, by_span in zip(recordings, naming, cuts, strict=True):
+        for row in sorted(set(rows) - used):
+            cut_as_asked(recording, spans[row, 0], spans[row, 1], table.path, table.lines[row])  # says why it is empty
+        for (start, end), same in by_span.items():
+            span = cut_as_asked(recording, start, end, table.path, table.lines[same[0]])
+            parts[file.agreed_value(same, keys)].append(span)
+    notes.append(f"Split by {' and '.join(keys)}, as {table.path.name} says.")
+    if not_named := sum(not by_span for by_span in cuts):
+        notes.append(f"Left out {counted(not_named, 'recording')} that {table.path.name} does not name.")
+    return parts, not_named
+
+
+def _varies_within_a_file(recordings: Sequence[Recording], label: str) -> bool:
+    return len({(each.path, getattr(each, label)) for each in recordings}) > len({each.path for each in recordings})
+
+
+def _rows_by_span(recording: Recording, rows: list[int], spans: np.ndarray) -> dict[tuple[float, float], list[int]]:
+    """A row with exactly the recording's span is about it alone. Otherwise every row that overlaps it counts."""
+    exact = [row for row in rows if np.allclose(spans[row], (recording.start, recording.end), 0, 0.5 / recording.rate)]
+    by_span = defaultdict(list)
+    for row in exact or rows:
+        if len(recording.cut(*spans[row]).samples):
+            by_span[spans[row, 0], spans[row, 1]].append(row)
+    return by_span
+
+
+def _as_the_data_spells(names: Sequence[str], label: str, recordings: Sequence[Recording]) -> list[str]:
+    """Letter case matters only where the data needs it to tell two names apart."""
+    spellings = defaultdict(set)
+    for recording in recordings:
+        spellings[getattr(recording, label).casefold()].add(getattr(recording, label))
+    return [min(same) if len(same := spellings[name.casefold()]) == 1 else name for name in map(composed, names)]
+
+
+def _files_named(file: SplitFile, dataset: Dataset, known: set[Path]) -> list[Path]:
+    """A path may start from the data, from the split file or from the working folder."""
+    found = []
+    for name in (name.replace("\\", "/") for name in file.table.text("path")):
+        readings = [dataset.locate(name), (file.table.path.parent / name).resolve(), Path(name).resolve()]
+        found.append(next((reading for reading in readings if reading in known), readings[0]))
+    return found

@@ -1,0 +1,81 @@
+"""Seeded rules that split recordings, where the user has not."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from qlayers.files.errors import counted
+from qlayers.gaze.recording import Recording
+from qlayers.gaze.splits import PARTS
+
+Parts = dict[str, list[Recording]]
+_DRAWS = 20
+
+
+def people_in(recordings: Sequence[Recording]) -> set[str]:
+    return {recording.subject for recording in recordings}
+
+
+def usable_people(parts: Parts) -> set[str]:
+    return people_in(parts["train"]) & people_in(parts["test"])
+
+
+def seeded_parts(recordings: Sequence[Recording], seed: int, notes: list[str]) -> Parts:
+    """The paper's shares of 50%, 10% and 40%, by the first rule that keeps enough people."""
+    rng = np.random.default_rng(seed)
+    by_person = defaultdict(list)
+    for recording in recordings:
+        by_person[recording.subject].append(recording)
+    enough = max(2, sum(len(own) > 1 for own in by_person.values()) / 2)
+
+    for label in ("stimulus", "session"):
+        groups = [getattr(recording, label) for recording in recordings]
+        if all(groups) and len(set(groups)) > 1:
+            # Not everybody saw everything, so some draws would lose many people.
+            draws = (_deal(recordings, groups, rng) for _ in range(_DRAWS))
+            parts = max(draws, key=lambda parts: len(usable_people(parts)))
+            if len(usable_people(parts)) >= enough:
+                notes.append(f"Split by {label}, with seed {seed}.")
+                return parts
+
+    # Whole files first, and only then the spans that a manifest cuts from them.
+    for unit in (lambda each: each.path, lambda each: (each.path, each.first)):
+        dealt = [_deal(own, [unit(recording) for recording in own], rng) for own in by_person.values()]
+        parts = {part: [recording for own in dealt for recording in own[part]] for part in PARTS}
+        if len(usable_people(parts)) >= 2:
+            notes.append(f"Split by recording, with seed {seed}.")
+            return parts
+
+    notes.append("Split by time, since people have one recording each.")
+    shares = {"train": (0.0, 0.5), "validation": (0.5, 0.6), "test": (0.6, 1.0)}
+    return {part: _portions(recordings, *shares[part]) for part in PARTS}
+
+
+def _deal(recordings: Sequence[Recording], groups: Sequence[Hashable], rng: np.random.Generator) -> Parts:
+    names = list(dict.fromkeys(groups))
+    test, validation = round(0.4 * len(names)), round(0.1 * len(names))
+    hand = ["test"] * test + ["validation"] * validation + ["train"] * (len(names) - test - validation)
+    part_of = dict(zip(names, rng.permutation(hand), strict=True))
+    pairs = list(zip(recordings, groups, strict=True))
+    return {part: [recording for recording, group in pairs if part_of[group] == part] for part in PARTS}
+
+
+def _portions(recordings: Sequence[Recording], since: float, until: float) -> list[Recording]:
+    cuts = [each.cut(*np.interp((since, until), (0, 1), (each.start, each.end))) for each in recordings]
+    return [cut for cut in cuts if cut.has_gaze]
+
+
+def hold_out_validation(parts: Parts, share: float, seed: int, notes: list[str]) -> Parts:
+    """Whole videos if training can spare them, else the end of each training recording."""
+    training = parts["train"]
+    videos = sorted({recording.stimulus for recording in training} - {""})
+    held = set(np.random.default_rng(seed).permutation(videos)[: round(share * len(videos))])
+    kept = [recording for recording in training if recording.stimulus not in held]
+    if held and people_in(kept) == people_in(training):
+        notes.append(f"Held {counted(len(held), 'training video')} out for validation.")
+        return parts | {"train": kept, "validation": [each for each in training if each.stimulus in held]}
+    notes.append(f"Held the last {share:.0%} of each training recording out for validation.")
+    spare = [recording for recording in training if _portions([recording], 0, 1 - share)]
+    kept = [(_portions([recording], 0, 1 - share) or [recording])[0] for recording in training]
+    return parts | {"train": kept, "validation": _portions(spare, 1 - share, 1)}
