@@ -1,10 +1,15 @@
 """Flax modules over the pooling functions."""
 
+from collections.abc import Callable
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from qlayers.global_pooling import average_pool, max_pool
+from qlayers.histogram import gaussian_histogram_pool, triangular_histogram_pool
 from qlayers.quantile import quantile_pool
 
 
@@ -38,6 +43,79 @@ class QuantileLayer(nnx.Module):
         lengths: Int[ArrayLike, "*#batch"] | None = None,
         mask: Bool[ArrayLike, "*#batch T"] | None = None,
     ) -> Float[Array, "*batch K M"]:
-        if jnp.shape(x)[-1:] != self.alpha.shape[:1]:
-            raise ValueError(f"x has shape {jnp.shape(x)}, but the layer needs (..., T, {self.alpha.shape[0]})")
+        _check_features(x, self.alpha.shape[0])
         return quantile_pool(x, self.levels, lengths=lengths, mask=mask)
+
+
+class MaxLayer(nnx.Module):
+    """`max_pool` as a module, which can stand in for a `QuantileLayer` with M = 1."""
+
+    def __call__(
+        self,
+        x: Float[ArrayLike, "*batch T K"],
+        *,
+        lengths: Int[ArrayLike, "*#batch"] | None = None,
+        mask: Bool[ArrayLike, "*#batch T"] | None = None,
+    ) -> Float[Array, "*batch K 1"]:
+        return max_pool(x, lengths=lengths, mask=mask)
+
+
+class AverageLayer(nnx.Module):
+    """`average_pool` as a module, which can stand in for a `QuantileLayer` with M = 1."""
+
+    def __call__(
+        self,
+        x: Float[ArrayLike, "*batch T K"],
+        *,
+        lengths: Int[ArrayLike, "*#batch"] | None = None,
+        mask: Bool[ArrayLike, "*#batch T"] | None = None,
+    ) -> Float[Array, "*batch K 1"]:
+        return average_pool(x, lengths=lengths, mask=mask)
+
+
+class _HistogramLayer(nnx.Module):
+    _pool: ClassVar[Callable[..., Array]]
+
+    def __init__(self, features: int, num_bins: int = 8, *, span: float = 2.0, rngs: nnx.Rngs) -> None:
+        if features < 1 or num_bins < 1 or not span > 0:
+            raise ValueError(f"features, num_bins and span must be positive, got {features}, {num_bins} and {span}")
+        width = 2 * span / num_bins
+        self.centres = nnx.Param(jnp.tile((jnp.arange(num_bins) + 0.5) * width - span, (features, 1)))
+        self.log_widths = nnx.Param(jnp.log(width * jnp.ones((features, num_bins))))
+
+    @property
+    def widths(self) -> Float[Array, "K M"]:
+        return jnp.exp(self.log_widths[...])
+
+    def __call__(
+        self,
+        x: Float[ArrayLike, "*batch T K"],
+        *,
+        lengths: Int[ArrayLike, "*#batch"] | None = None,
+        mask: Bool[ArrayLike, "*#batch T"] | None = None,
+    ) -> Float[Array, "*batch K M"]:
+        _check_features(x, self.centres.shape[0])
+        return type(self)._pool(x, self.centres[...], self.widths, lengths=lengths, mask=mask)
+
+
+class TriangularHistogramLayer(_HistogramLayer):
+    """The histogram layer of Wang et al., with `centres` and `widths` learned per filter and bin.
+
+    The `num_bins` bins start side by side, from `-span` to `span`.
+    """
+
+    _pool = triangular_histogram_pool
+
+
+class GaussianHistogramLayer(_HistogramLayer):
+    """The histogram layer of Sedighi and Fridrich, with `centres` and `widths` learned per filter and bin.
+
+    The `num_bins` bins start side by side, from `-span` to `span`.
+    """
+
+    _pool = gaussian_histogram_pool
+
+
+def _check_features(x: Float[ArrayLike, "*batch T K"], features: int) -> None:
+    if jnp.shape(x)[-1:] != (features,):
+        raise ValueError(f"x has shape {jnp.shape(x)}, but the layer needs (..., T, {features})")

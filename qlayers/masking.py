@@ -1,4 +1,4 @@
-"""Which samples of a padded batch count."""
+"""The arguments that all pooling functions share: above all, which samples of a padded batch count."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
@@ -30,6 +30,31 @@ def valid_samples(
             raise ValueError(f"mask has shape {mask.shape}, but x of shape {x.shape} needs {valid.shape}")
         valid &= jnp.broadcast_to(mask, valid.shape)
     return valid
+
+
+def prepared(
+    x: Float[ArrayLike, "*batch T K"],
+    lengths: Int[ArrayLike, "*#batch"] | None,
+    mask: Bool[ArrayLike, "*#batch T"] | None,
+) -> tuple[Float[Array, "*batch T K"], Bool[Array, "*batch T"], jnp.dtype]:
+    """`x` in at least float32, its valid samples, and the type of the result."""
+    x = jnp.asarray(x)
+    if x.ndim < 2:
+        raise ValueError(f"x has shape {x.shape}, but needs (..., T, K)")
+    dtype = jnp.result_type(x, float)
+    return x.astype(jnp.promote_types(dtype, jnp.float32)), valid_samples(x, lengths, mask), dtype
+
+
+def per_filter(name: str, values: Float[ArrayLike, "*#K M"], x: Float[Array, "*batch T K"]) -> Float[Array, "K M"]:
+    values, filters = jnp.asarray(values), x.shape[-1]
+    if values.ndim == 0 or values.shape[:-1] not in ((), (filters,)):
+        raise ValueError(f"{name} has shape {values.shape}, but x of shape {x.shape} needs (M,) or ({filters}, M)")
+    return jnp.broadcast_to(values.astype(jnp.result_type(values, x)), (filters, values.shape[-1]))
+
+
+def masked_mean(x: Float[Array, "*batch T K"], valid: Bool[Array, "*batch T"]) -> Float[Array, "*batch K"]:
+    count = jnp.maximum(valid.sum(-1, keepdims=True), 1)
+    return jnp.where(valid[..., None], x, 0).sum(-2) / count.astype(x.dtype)
 
 
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

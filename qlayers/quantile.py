@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from qlayers.masking import valid_samples
+from qlayers.masking import per_filter, prepared
 from qlayers.order_statistics import order_statistics
 
 
@@ -35,23 +35,15 @@ def quantile_pool(
     >>> quantile_pool(x, jnp.array([0.0, 0.5, 1.0])).tolist()
     [[1.0, 2.5, 4.0]]
     """
-    x, levels = jnp.asarray(x), jnp.asarray(levels)
-    if x.ndim < 2:
-        raise ValueError(f"x has shape {x.shape}, but needs (..., T, K)")
-    filters = x.shape[-1]
-    if levels.ndim == 0 or levels.shape[:-1] not in ((), (filters,)):
-        raise ValueError(f"levels has shape {levels.shape}, but x of shape {x.shape} needs (M,) or ({filters}, M)")
-    return _pool(x, levels, valid_samples(x, lengths, mask))
+    x, valid, dtype = prepared(x, lengths, mask)
+    return _pool(x, per_filter("levels", levels, x), valid).astype(dtype)
 
 
 @jax.jit
 def _pool(
-    x: Float[Array, "*batch T K"], levels: Float[Array, "*#K M"], valid: Bool[Array, "*batch T"]
+    x: Float[Array, "*batch T K"], levels: Float[Array, "K M"], valid: Bool[Array, "*batch T"]
 ) -> Float[Array, "*batch K M"]:
-    dtype = jnp.result_type(x, float)
-    x = x.astype(jnp.promote_types(dtype, jnp.float32))
-    levels = levels.astype(jnp.result_type(levels, x))
-    levels = jnp.broadcast_to(levels, (*x.shape[:-2], x.shape[-1], levels.shape[-1]))
+    levels = jnp.broadcast_to(levels, (*x.shape[:-2], *levels.shape))
     in_range = (levels >= 0) & (levels <= 1)
     count = valid.sum(-1, dtype=jnp.int32)[..., None, None]
 
@@ -65,7 +57,7 @@ def _pool(
         neighbours = order_statistics(jnp.swapaxes(x, -1, -2), valid, ranks)
         low, high = jnp.split(jnp.where(count > 0, neighbours, 0), 2, axis=-1)
         quantiles = _interpolate(low, high, position - lower.astype(position.dtype))
-    return jnp.where(in_range, quantiles, jnp.nan).astype(dtype)
+    return jnp.where(in_range, quantiles, jnp.nan)
 
 
 def _interpolate(

@@ -18,6 +18,7 @@ from qlayers.files.tables import write_table
 from qlayers.runs.checkpoints import restore_model, save_model
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.job import PathLike
+from qlayers.runs.results import refuse_to_replace
 from qlayers.runs.run import Run, open_run
 
 
@@ -83,11 +84,8 @@ def apply(
     if system not in run.model.systems:
         raise InputError(f"this run has no model {system}. {suggestion(system, run.model.systems)}", run.path)
     target = None if out is None else Path(out).expanduser()
-    if target is not None and target.exists():
-        if not target.is_file() or (data.exists() and target.samefile(data)) or RunFolder(run.path).owns(target):
-            raise InputError("this is the data, part of the run or no plain file. Give another file as --out.", target)
-        if not overwrite and not _holds_only_titles(target):
-            raise InputError("this file exists. Give another --out, or add --overwrite.", target)
+    if target is not None:
+        refuse_to_replace(target, TITLE_COLUMNS, inputs=[data], run=run.path, overwrite=overwrite)
 
     labellers = [run.model.labellers[name] for name in run.model.systems[system]]
     rows = read_challenge(data, labels=False, title_lengths=any(each.features.reading for each in labellers))
@@ -103,9 +101,3 @@ def apply(
         target.parent.mkdir(parents=True, exist_ok=True)
         write_table(target, titles)
     return titles
-
-
-def _holds_only_titles(file: Path) -> bool:
-    with file.open("rb") as stream:
-        header = stream.readline(1000).strip().removesuffix(b",model_trained_on")
-    return file.stat().st_size == 0 or header == ",".join(TITLE_COLUMNS).encode()

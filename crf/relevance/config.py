@@ -1,22 +1,14 @@
 """The settings of a relevance run."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from crf.relevance.challenge import FEATURES, LABELS
 from qlayers.files.errors import suggestion
-from qlayers.runs.config import RunConfig, Section, TrainingConfig
+from qlayers.runs.config import RunConfig, Section, TrainingConfig, as_list
 
-
-def _as_list(value: Any) -> Any:
-    """A flag gives a list as `a,b`, and a recipe may give one value without brackets."""
-    if isinstance(value, str):
-        return [item.strip(" '\"") for item in value.strip("[]").split(",") if item.strip()]
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class FeaturesConfig(Section):
@@ -58,11 +50,11 @@ class ModelConfig(Section):
     """Score the change of state from one visit to the next."""
     tied_training: bool = False
     """Tie a title's visits in the likelihood, and not only in decoding."""
-    label_counts: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_as_list)] = ()
+    label_counts: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list)] = ()
     """The most irrelevant, relevant and correct titles of an assignment, such as 5,4,1."""
     decoding: Literal["best_path", "by_title"] = "best_path"
     """best_path is Equation 6; by_title takes each title's likeliest label, and may break the label counts."""
-    regularisation: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_list)] = Field(
+    regularisation: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(as_list)] = Field(
         default=(1e-3, 1e-2, 1e-1), min_length=1
     )
     """Weights of the L2 penalty to try."""

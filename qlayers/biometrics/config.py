@@ -1,16 +1,20 @@
 """The settings of a biometrics run."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from qlayers.gaze.scaling import Method
-from qlayers.runs.config import RunConfig, Section, TrainingConfig
+from qlayers.runs.config import RunConfig, Section, TrainingConfig, as_list
 
 
 class InputsConfig(Section):
+    channels: Literal["all", "mean-gaze"] = "all"
+    """all that were recorded, or mean-gaze: only the position, averaged over the eyes."""
+    rate: float = Field(default=0.0, ge=0, le=5000)
+    """Resample to this many samples a second; 0 takes the lowest rate in the data."""
     scaling: Method = "zscore"
-    """zscore, by the training data, or maximum, of each channel in each recording."""
+    """motion (changes over time, and differences between the eyes), or the raw channels by zscore or by maximum."""
     mask_missing: bool = True
     """Keep samples where both eyes are missing out of the pooling."""
     min_videos: int = Field(default=0, ge=0)
@@ -20,14 +24,34 @@ class InputsConfig(Section):
 
 
 class NetworkConfig(Section):
+    architecture: Literal["wide", "table1", "table1-pooled", "gru"] = "table1"
+    """wide (one layer), table1, table1-pooled (with intermediate pooling) or gru."""
+    filters: int = Field(default=512, ge=1, le=2048)
+    """The filters of wide."""
+    aggregation: Literal["quantile", "maximum", "average", "wang", "sedighi"] = "quantile"
+    """How a convolutional network sums up time: quantile, maximum, average, wang or sedighi."""
     quantiles: int = Field(default=16, ge=1, le=1024)
     """M, the number of levels per filter."""
+    band: int = Field(default=1, ge=1)
+    """How many neighbouring quantiles wide averages into one feature."""
+    bins: int = Field(default=8, ge=1, le=1024)
+    """M of wang and sedighi, the number of bins per filter."""
     initial_levels: Literal["centred", "upper"] = "centred"
     """centred starts the levels at (m - 1/2) / M, and upper at m / M."""
     dropout: float = Field(default=0.5, ge=0, lt=1)
     """The dropout rate before the dense layer."""
     beta_penalty: float = Field(default=1.0, ge=0)
     """The weight of the L2 penalty on the activations' betas."""
+    head: Literal["gradient", "discriminant", "discriminant-only"] = "gradient"
+    """What fits the dense layer: gradient steps, a linear discriminant after them, or discriminant-only (no steps)."""
+    window_seconds: float = Field(default=10.0, gt=0)
+    """The length of the windows that the discriminant is fitted on."""
+
+    @model_validator(mode="after")
+    def _bands_are_whole(self) -> Self:
+        if self.quantiles % self.band:
+            raise ValueError(f"band ({self.band}) must divide quantiles ({self.quantiles}), so change one of them")
+        return self
 
 
 class BiometricsTrainingConfig(TrainingConfig):
@@ -46,9 +70,38 @@ class SimulatorConfig(Section):
     """The length of the longest simulated video."""
 
 
+class StudyConfig(Section):
+    budget: NonNegativeFloat | Literal["paper"] = 0.0
+    """Runs every method of the paper, with this multiple of the training steps; paper takes the paper's schedule."""
+    learning_rates: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list)] = Field(
+        default=(3e-4, 1e-3, 3e-3), min_length=1
+    )
+    """The learning rates that each network of the study tries."""
+    sizes: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], BeforeValidator(as_list)] = Field(
+        default=(4, 8, 16, 32), min_length=1
+    )
+    """The values of M that the study tries."""
+    seeds: int = Field(default=3, ge=1)
+    """With how many seeds the study compares quantile, maximum and average pooling."""
+
+
 class BiometricsConfig(RunConfig):
     task: Literal["biometrics"] = "biometrics"
+    method: Literal["network", "kinnunen", "landwehr", "abdelwahab", "holland", "rigas"] = "network"
+    """network, or a classical method: kinnunen, landwehr, abdelwahab, holland or rigas."""
     inputs: InputsConfig = InputsConfig()
     network: NetworkConfig = NetworkConfig()
     training: BiometricsTrainingConfig = BiometricsTrainingConfig()
     simulator: SimulatorConfig = SimulatorConfig()
+    study: StudyConfig = StudyConfig()
+
+    @model_validator(mode="after")
+    def _fields_fit_together(self) -> Self:
+        chosen = (self.method, self.network.architecture, self.network.aggregation, self.network.head)
+        if self.study.budget and chosen != ("network", "table1", "quantile", "gradient"):
+            raise ValueError("a study chooses the method and the network itself, so start from --config study")
+        return self
+
+    @property
+    def goes_on_by_itself(self) -> bool:
+        return bool(self.study.budget)

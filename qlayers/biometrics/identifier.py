@@ -1,78 +1,102 @@
-"""A trained network with all that it needs to name people, and its place in a run folder."""
+"""A trained method with all that it needs to name people, and its place in a run folder."""
 
 import dataclasses
 from collections.abc import Sequence
 from typing import Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float, Int
 
-from qlayers.biometrics.batches import Batch, Example, scoring_batches
+from qlayers.biometrics.calibration import Calibration, validation_scores
+from qlayers.biometrics.classical import CLASSICAL
+from qlayers.biometrics.classical.method import ClassicalMethod
 from qlayers.biometrics.config import BiometricsConfig
-from qlayers.biometrics.network import QuantileNetwork
+from qlayers.biometrics.inputs import Inputs
+from qlayers.biometrics.labelled import Labelled
+from qlayers.biometrics.networks.method import NetworkMethod
+from qlayers.biometrics.splitting import Split
+from qlayers.files.errors import InputError
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.scaling import Scaling
-from qlayers.runs.checkpoints import restore_model, save_model
 from qlayers.runs.folder import RunFolder
 
 
 @dataclasses.dataclass(frozen=True)
 class Identifier:
-    network: QuantileNetwork
-    scaling: Scaling
+    """
+    Attributes:
+        validation: the error and the calibrated loss on the validation part.
+        seen: for the hash of each file that trained or validated, the spans that did, in seconds.
+    """
+
     subjects: list[str]
-    channels: list[str]
-    rate: float
+    inputs: Inputs
+    method: NetworkMethod | ClassicalMethod
+    calibration: Calibration
+    validation: dict[str, float]
+    seen: dict[str, list[list[float]]]
 
     @classmethod
-    def untrained(cls, training: Sequence[Recording], config: BiometricsConfig) -> Self:
-        subjects, channels = sorted({recording.subject for recording in training}), list(training[0].channels)
-        network = QuantileNetwork(len(channels), len(subjects), config.network, rngs=nnx.Rngs(config.seed))
-        scaling = Scaling.fit(training, config.inputs.scaling, config.inputs.mask_missing)
-        return cls(network, scaling, subjects, channels, training[0].rate)
+    def fit(cls, split: Split, config: BiometricsConfig, folder: RunFolder, label: str) -> Self:
+        """Also writes the history. The test part only has a say in the rate, and in which channels are needed."""
+        subjects, inputs = sorted({each.subject for each in split.parts["train"]}), inputs_for(split, config)
+        training, validation = (
+            Labelled([*map(inputs, split.parts[part])], _numbers(subjects, split.parts[part]))
+            for part in ("train", "validation")
+        )
+        method: NetworkMethod | ClassicalMethod
+        if config.method in CLASSICAL:
+            method, history = CLASSICAL[config.method].fit(training, validation, config.seed)
+        else:
+            method, history = NetworkMethod.fit(training, validation, config, folder, label)
+        folder.write_table("history.csv", history)
+        seen: dict[str, list[list[float]]] = {}
+        for recording in (*split.parts["train"], *split.parts["validation"]):
+            seen.setdefault(recording.origin, []).append([recording.start, recording.end])
+        scored = method.scores(validation.recordings), validation.people
+        return cls(subjects, inputs, method, Calibration.fit(*scored), validation_scores(*scored), seen)
 
     @classmethod
     def restore(cls, folder: RunFolder, config: BiometricsConfig) -> Self:
-        stored = folder.read_json("model.json")
-        subjects, channels = stored["subjects"], stored["channels"]
-        network = QuantileNetwork(len(channels), len(subjects), config.network, rngs=nnx.Rngs(0))
-        restore_model(folder.path / "model", network)
-        return cls(network, Scaling(**stored["scaling"]), subjects, channels, stored["rate"])
+        stored, arrays = folder.read_json("model.json"), folder.path / "model"
+        try:
+            subjects, inputs = stored["subjects"], Inputs(**stored["inputs"])
+            rest = Calibration(**stored["calibration"]), stored["validation"], stored["seen"]
+            scaling = None if config.method in CLASSICAL else Scaling(**stored["scaling"])
+        except (KeyError, TypeError):
+            raise InputError("the file is damaged. Restore it from a copy.", folder.path / "model.json") from None
+        if scaling is None:
+            return cls(subjects, inputs, CLASSICAL[config.method].restore(arrays), *rest)
+        return cls(subjects, inputs, NetworkMethod.restore(arrays, scaling, len(subjects), config), *rest)
 
     def save(self, folder: RunFolder) -> None:
-        save_model(folder.path / "model", self.network)
-        described = {"subjects": self.subjects, "channels": self.channels, "rate": self.rate}
-        folder.write_json("model.json", described | {"scaling": dataclasses.asdict(self.scaling)})
+        """`model.json` is written last, and marks a stored model."""
+        self.method.save(folder.path / "model")
+        scaling = {"scaling": dataclasses.asdict(self.method.scaling)} if isinstance(self.method, NetworkMethod) else {}
+        described = {"subjects": self.subjects, "inputs": dataclasses.asdict(self.inputs), **scaling}
+        rest = {"calibration": dataclasses.asdict(self.calibration), "validation": self.validation, "seen": self.seen}
+        folder.write_json("model.json", described | rest)
 
-    def people_of(self, recordings: Sequence[Recording]) -> list[int]:
-        index = {subject: person for person, subject in enumerate(self.subjects)}
-        return [index[recording.subject] for recording in recordings]
+    def people_of(self, recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:
+        return _numbers(self.subjects, recordings)
+
+    def has_seen(self, recording: Recording) -> bool:
+        spans = self.seen.get(recording.origin, [])
+        return any(start < recording.end and recording.start < end for start, end in spans)
+
+    def scores(self, recordings: Sequence[Recording]) -> Float[np.ndarray, "recordings people"]:
+        self.inputs.check(recordings)
+        return self.method.scores([self.inputs(recording) for recording in recordings])
 
     def log_probabilities(self, recordings: Sequence[Recording]) -> Float[np.ndarray, "recordings people"]:
-        """For each whole recording, in the order of `subjects`."""
-        scores = np.zeros((len(recordings), len(self.subjects)))
-        for indices, batch in scoring_batches([Example(*self.scaling(recording)) for recording in recordings]):
-            scores[indices] = np.asarray(_log_probabilities(self.network, batch))[: len(indices)]
-        return scores
+        """For each whole recording, calibrated, in the order of `subjects`."""
+        return self.calibration(self.scores(recordings))
 
 
-@nnx.jit
-def _log_probabilities(network: QuantileNetwork, batch: Batch) -> Float[Array, "B people"]:
-    inputs, mask, lengths, _ = map(jnp.asarray, batch)
-    return jax.nn.log_softmax(network(inputs, lengths=lengths, mask=mask))
+def inputs_for(split: Split, config: BiometricsConfig) -> Inputs:
+    return Inputs.choose(split.parts["train"], [*split.parts["validation"], *split.parts["test"]], config)
 
 
-def training_loss(
-    network: QuantileNetwork, batch: Batch, key: PRNGKeyArray
-) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The cross-entropy with and without the penalty, over the rows that hold any gaze."""
-    inputs, mask, lengths, people = map(jnp.asarray, batch)
-    logits = network(inputs, lengths=lengths, mask=mask, dropout_key=key)
-    counts = mask.any(-1)
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, people)
-    loss = losses.sum(where=counts) / jnp.maximum(counts.sum(), 1)
-    return loss + network.penalty(), loss
+def _numbers(subjects: list[str], recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:
+    number = {subject: person for person, subject in enumerate(subjects)}
+    return np.array([number[recording.subject] for recording in recordings])

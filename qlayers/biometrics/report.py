@@ -1,54 +1,41 @@
-"""The biometrics report."""
+"""The report of one method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from matplotlib.axes import Axes
 
+from qlayers.biometrics.evaluation import Evaluation
 from qlayers.biometrics.identifier import Identifier
 from qlayers.biometrics.metrics import DRAWS, MOST_RECORDINGS, Estimate
+from qlayers.biometrics.networks.method import NetworkMethod
+from qlayers.layers import QuantileLayer
 from qlayers.runs.plots import plot_confusion, plot_curves
 from qlayers.runs.report import Plot, ReportSection
 
+_ON_ENDS = " Validation uses the ends of the training recordings, so it looks better than an unseen video will."
 
-def report_sections(
-    model: Identifier,
-    estimates: dict[int, Estimate],
-    predictions: pd.DataFrame,
-    history: pd.DataFrame,
-    validates_on_ends: bool,
-) -> list[ReportSection]:
-    subjects, levels = model.subjects, np.asarray(model.network.pool.levels)
+
+def result_sections(evaluation: Evaluation, validates_on_ends: bool) -> list[ReportSection]:
+    subjects, predictions, estimates = evaluation.subjects, evaluation.predictions, evaluation.estimates
     counts = pd.crosstab(predictions["subject"], predictions["predicted_subject"])
     confusion = counts.reindex(index=subjects, columns=subjects, fill_value=0).to_numpy()
     errors = pd.DataFrame(
-        [(count, f"{each.error:.3f}", f"{each.standard_error:.3f}", each.people) for count, each in estimates.items()],
-        columns=["Test recordings, N", "Error", "Standard error", "People"],
+        [(count, str(each), each.people) for count, each in estimates.items()],
+        columns=["Test recordings, N", "Error ± standard error", "People"],
     )
     limit = f" There are too few test recordings a person for N above {max(estimates)}."
-    optimism = " Validation uses the ends of the training recordings, so it looks better than an unseen video will."
-    losses = {"train_loss": "training, with dropout", "validation_loss": "validation"}
     side = float(np.clip(3 + len(subjects) / 8, 4, 7))
     return [
         ReportSection(
             "Identification error",
-            f"N test recordings of a person are drawn {DRAWS} times, and their probabilities multiplied. "
-            f"Bars show one standard error over people.{limit * (max(estimates) < MOST_RECORDINGS)}",
+            f"N test recordings of a person are drawn {DRAWS} times, and their probabilities multiplied. Bars show one "
+            f"standard error over people. Guessing has an error of {1 - 1 / len(subjects):.3f}."
+            f"{limit * (max(estimates) < MOST_RECORDINGS)}",
             errors,
-            [Plot("Error by number of recordings", lambda axes: plot_errors(axes, estimates, len(subjects)))],
-        ),
-        ReportSection(
-            "Learning curves",
-            f"The model is that of the last step.{optimism * validates_on_ends}",
-            plots=[
-                Plot("Loss by step", lambda axes: plot_curves(axes, [history], losses, "cross-entropy")),
-                Plot(
-                    "Validation error by step",
-                    lambda axes: plot_curves(axes, [history], {"validation_error": "validation"}, "error"),
-                ),
-            ],
+            [Plot("Error by number of recordings", lambda axes: plot_errors(axes, {"": estimates}))],
         ),
         ReportSection(
             "Confusion matrix",
@@ -62,21 +49,80 @@ def report_sections(
             ],
         ),
         ReportSection(
-            "Learned levels",
-            "Where the quantile layer samples each filter: 0 is its minimum over time, and 1 its maximum. "
-            f"The mean level is {levels.mean():.3f}.",
-            plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
+            "Calibration",
+            "The test recordings, by the probability of the person who was named. It is fitted on validation data, and "
+            f"should match the share that is right.{_ON_ENDS * validates_on_ends}",
+            _reliability(predictions),
         ),
     ]
 
 
-def plot_errors(axes: Axes, estimates: dict[int, Estimate], people: int) -> None:
-    errors: Sequence[float] = [each.error for each in estimates.values()]
-    spread = [each.standard_error for each in estimates.values()]
-    axes.errorbar(list(estimates), errors, spread, marker="o", capsize=4, label="quantile network", clip_on=False)
-    axes.axhline(1 - 1 / people, color="grey", linestyle="--", label="guessing")
-    axes.set(xlabel="test recordings, N", ylabel="identification error", ylim=(0, 1.02), xticks=list(estimates))
-    axes.figure.legend(loc="outside lower center", ncols=2)
+def training_sections(model: Identifier, history: pd.DataFrame, validates_on_ends: bool) -> list[ReportSection]:
+    """The history has a row for each evaluation between gradient steps, and for each setting that was tried."""
+    caveat = _ON_ENDS * validates_on_ends
+    steps, settings = gradient_steps(history), history.drop(gradient_steps(history).index)
+    sections = [_learning_curves(steps, caveat, len(settings) > 0)] if len(steps) else []
+    if len(settings):
+        sections.append(_settings_tried(settings, caveat))
+    if (levels := levels_of(model)) is not None:
+        sections.append(
+            ReportSection(
+                "Learned levels" if len(steps) else "Levels",
+                "Where the quantile layer samples each filter: 0 is its minimum over time, and 1 its maximum. "
+                + (f"The mean level is {levels.mean():.3f}." if len(steps) else "No gradient step moved them."),
+                plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
+            )
+        )
+    return sections
+
+
+def gradient_steps(history: pd.DataFrame) -> pd.DataFrame:
+    return history.dropna(subset="step") if "step" in history else history[:0]
+
+
+def _learning_curves(history: pd.DataFrame, caveat: str, refitted: bool) -> ReportSection:
+    losses = {"train_loss": "training, with dropout", "validation_loss": "validation"}
+    errors = {"train_error": "training", "validation_error": "validation"}
+    text = (
+        "These curves are from before a linear discriminant replaced the dense layer."
+        if refitted
+        else "The model is that of the last step."
+    )
+    return ReportSection(
+        "Learning curves",
+        text + caveat,
+        plots=[
+            Plot("Loss by step", lambda axes: plot_curves(axes, [history], losses, "cross-entropy")),
+            Plot("Error by step", lambda axes: plot_curves(axes, [history], errors, "error")),
+        ],
+    )
+
+
+def _settings_tried(settings: pd.DataFrame, caveat: str) -> ReportSection:
+    table = settings.dropna(axis="columns").drop(columns="data", errors="ignore").map(lambda value: f"{value:.3g}")
+    table = table[sorted(table, key=lambda name: name.startswith("validation"))]
+    text = "The settings that were tried. The first was chosen." if len(table) > 1 else "There is nothing to choose."
+    return ReportSection("Validation", text + caveat, table.rename(columns=lambda c: c.replace("_", " ").capitalize()))
+
+
+def levels_of(model: Identifier) -> Float[np.ndarray, "K M"] | None:
+    pool = getattr(model.method.network, "pool", None) if isinstance(model.method, NetworkMethod) else None
+    return np.asarray(pool.levels) if isinstance(pool, QuantileLayer) else None
+
+
+def plot_errors(
+    axes: Axes, methods: Mapping[str, Mapping[int, Estimate]], colours: Mapping[str, str] | None = None
+) -> None:
+    """A line for each named method, as in the paper's Figures 3 and 6."""
+    for index, (name, estimates) in enumerate(methods.items()):
+        counts = np.array([*estimates]) + (index - (len(methods) - 1) / 2) * 0.035  # so that the bars do not hide
+        errors, spreads = zip(*((each.error, each.standard_error or 0) for each in estimates.values()), strict=True)
+        colour = colours and colours[name]
+        axes.errorbar(counts, errors, spreads, marker="o", markersize=4, capsize=2, label=name, color=colour)
+    axes.set(xlabel="test recordings, N", ylabel="identification error", xticks=[*estimates])
+    axes.set(xlim=(0.7, max(estimates) + 0.3), ylim=(0, max(0.05, axes.get_ylim()[1])))
+    if len(methods) > 1:
+        axes.figure.legend(loc="outside lower center", ncols=2 if len(methods) < 7 else 3, fontsize=9)
 
 
 def plot_levels(axes: Axes, levels: Float[np.ndarray, "K M"]) -> None:
@@ -84,3 +130,15 @@ def plot_levels(axes: Axes, levels: Float[np.ndarray, "K M"]) -> None:
     filters, order = np.indices(levels.shape)
     axes.scatter(filters + 1, levels, c=order, s=6, cmap="viridis", linewidths=0)
     axes.set(xlabel="filter", ylabel="level", ylim=(-0.02, 1.02), xlim=(0, len(levels) + 1))
+
+
+def _reliability(predictions: pd.DataFrame) -> pd.DataFrame:
+    names = ["under 0.5", "0.5 to 0.8", "0.8 to 0.95", "over 0.95"]
+    bands = predictions.groupby(pd.cut(predictions["probability"], [0, 0.5, 0.8, 0.95, 1], labels=names), observed=True)
+    return pd.DataFrame(
+        [
+            (name, len(band), f"{band['probability'].mean():.2f}", f"{(band['rank_of_subject'] == 1).mean():.2f}")
+            for name, band in bands
+        ],
+        columns=["Probability", "Recordings", "Mean probability", "Share right"],
+    )

@@ -1,5 +1,6 @@
 """Reading and writing whole text files."""
 
+import lzma
 from pathlib import Path
 
 from qlayers.files.errors import InputError
@@ -7,7 +8,10 @@ from qlayers.files.errors import InputError
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with (lzma.open if path.suffix.casefold() == ".xz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            return file.read()
+    except (lzma.LZMAError, EOFError):
+        raise InputError("this xz file is damaged or cut short. Copy it again.", path) from None
     except FileNotFoundError:
         raise InputError("no such file. Check the path.", path) from None
     except OSError as error:

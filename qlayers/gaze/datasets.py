@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +12,25 @@ from tqdm.auto import tqdm
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.tables import read_table
 from qlayers.files.text import read_text
-from qlayers.gaze import diem
+from qlayers.gaze import diem, gazecom
 from qlayers.gaze.recording import LABELS, Dataset, Recording, cut_as_asked
 
+_NAME_PATTERNS = f"{diem.NAME_PATTERN} or {gazecom.NAME_PATTERN}"
 
-def read_dataset(path: Path) -> Dataset:
+
+def read_dataset(path: Path, *, labelled: bool = True) -> Dataset:
+    """Unless `labelled`, nothing needs to say whose gaze it is, and a file may have any name."""
     if not path.exists():
-        raise InputError("no such file or folder. Give a DIEM folder, a recording or a manifest.", path)
+        raise InputError("no such file or folder. Give a folder of recordings, one recording or a manifest.", path)
     notes: list[str] = []
     if path.is_dir():
-        recordings = _read_folder(path, notes)
-    elif diem.FILE_NAME.fullmatch(path.name):
-        recordings = [diem.read_diem(path, path.name, notes)]
-    elif path.suffix.casefold() == ".txt" and "path" not in read_text(path).casefold():
-        raise InputError(f"this is no manifest, and not named {diem.NAME_PATTERN}. List it in a manifest.", path)
+        recordings = _read_folder(path, labelled, notes)
+    elif _tells_its_subject(path) or (not labelled and _is_recording(path)):
+        recordings = [_read_file(path, path.name, notes)]
+    elif _is_recording(path):
+        raise InputError(f"this is no manifest, and not named {_NAME_PATTERNS}. List it in a manifest.", path)
     else:
-        recordings = _read_manifest(path, notes)
+        recordings = _read_manifest(path, labelled, notes)
     for label in LABELS:
         spellings: dict[str, str] = {}
         for name in sorted({getattr(recording, label) for recording in recordings}):
@@ -35,30 +39,56 @@ def read_dataset(path: Path) -> Dataset:
     return Dataset(recordings, path, notes)
 
 
-def _read_folder(folder: Path, notes: list[str]) -> list[Recording]:
+def _read_file(file: Path, name: str, notes: list[str]) -> Recording:
+    recording = (gazecom.read_gazecom if _is_arff(file) else diem.read_diem)(file, name, notes)
+    if not recording.has_gaze:
+        raise InputError("every sample is missing. Remove the recording.", file)
+    return recording
+
+
+def _is_arff(file: Path) -> bool:
+    return file.name.casefold().endswith(gazecom.SUFFIXES)
+
+
+def _is_recording(file: Path) -> bool:
+    return _is_arff(file) or (file.suffix.casefold() == ".txt" and "path" not in read_text(file).casefold())
+
+
+def _tells_its_subject(file: Path) -> bool:
+    return any(reader.FILE_NAME.fullmatch(file.name) for reader in (diem, gazecom))
+
+
+def _read_folder(folder: Path, labelled: bool, notes: list[str]) -> list[Recording]:
     found = sorted(Path(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
     linked_once = {(file.resolve(), file.name): file for file in sorted(found, key=lambda file: -len(file.parts))}
     found = sorted(linked_once.values())  # a link to a folder shows its files again
-    files = [file for file in found if diem.FILE_NAME.fullmatch(file.name)]
+    found = [file for file in found if not file.name.startswith(".")]
+    files = [file for file in found if _tells_its_subject(file) or (not labelled and _may_be_gaze(file))]
     if not files:
         raise InputError(
-            f"found no recordings named {diem.NAME_PATTERN} in this folder or below. "
-            "Give a DIEM folder, or a manifest that lists the files.",
+            f"found no recordings named {_NAME_PATTERNS} in this folder or below. "
+            "Give a DIEM or GazeCom folder, or a manifest that lists the files.",
             folder,
         )
-    strays = [file.name for file in sorted(set(found) - set(files)) if file.parent.name.casefold() == "event_data"]
-    if strays := [name for name in strays if not name.startswith(".")]:
-        notes.append(f"Left out {counted(len(strays), 'file')} not named {diem.NAME_PATTERN}: {some_of(strays)}")
+    others = sorted(set(found) - set(files))
+    if strays := [file.name for file in others if file.parent.name.casefold() == "event_data" or _may_be_gaze(file)]:
+        notes.append(f"Left out {counted(len(strays), 'file')} not named {_NAME_PATTERNS}: {some_of(strays)}")
     with tqdm(files, "reading", leave=False, disable=None) as progress:
-        return [diem.read_diem(file, file.relative_to(folder).as_posix(), notes) for file in progress]
+        return [_read_file(file, file.relative_to(folder).as_posix(), notes) for file in progress]
 
 
-def _read_manifest(manifest: Path, notes: list[str]) -> list[Recording]:
-    table = read_table(
-        manifest, kind="a manifest", required=("path", "subject"), optional=(*LABELS[1:], "start", "end")
-    )
+def _may_be_gaze(file: Path) -> bool:
+    """Tells a recording from a folder's other text files, by its last whole line."""
+    if file.suffix.casefold() != ".txt":
+        return _is_arff(file)
+    return any(len(re.findall(rb"[\d.]+", line)) >= 9 for line in file.read_bytes().strip().splitlines()[-2:])
+
+
+def _read_manifest(manifest: Path, labelled: bool, notes: list[str]) -> list[Recording]:
+    required = ("path", "subject") if labelled else ("path",)
+    table = read_table(manifest, kind="a manifest", required=required, optional=(*LABELS, "start", "end"))
     names = [name.replace("\\", "/") for name in table.text("path", required=True)]
-    labels = {label: table.text(label, required=label == "subject") for label in LABELS if label in table}
+    labels = {label: table.text(label, required=label in required) for label in LABELS if label in table}
     spans = table.numbers(["start", "end"], blank=math.nan)
     for row, name in enumerate(names):
         if not (manifest.parent / name).is_file():
@@ -68,7 +98,7 @@ def _read_manifest(manifest: Path, notes: list[str]) -> list[Recording]:
             )
 
     with tqdm(dict.fromkeys(names), "reading", leave=False, disable=None) as progress:
-        files = {name: diem.read_diem(manifest.parent / name, name, notes) for name in progress}
+        files = {name: _read_file(manifest.parent / name, name, notes) for name in progress}
     recordings = []
     for row, (name, line) in enumerate(zip(names, table.lines, strict=True)):
         given: dict = {label: cells[row] for label, cells in labels.items() if cells[row]}
@@ -86,8 +116,10 @@ def describe(dataset: Dataset) -> str:
     seconds = [recording.end - recording.start for recording in recordings]
     missing = sum(np.isnan(each.samples).sum() for each in recordings) / sum(each.samples.size for each in recordings)
     people, stimuli = ({getattr(each, label) for each in recordings} - {""} for label in ("subject", "stimulus"))
+    rates = " and ".join(f"{rate:g}" for rate in sorted({each.rate for each in recordings}))
+    channels = dict.fromkeys(name for each in recordings for name in each.channels)
     return (
         f"{counted(len(recordings), 'recording')} of {counted(len(people), 'person', 'people')} and "
         f"{counted(len(stimuli), 'stimulus', 'stimuli')}, {min(seconds):.0f} to {max(seconds):.0f} s long at "
-        f"{recordings[0].rate:g} Hz, {missing:.1%} missing. Channels: {', '.join(recordings[0].channels)}."
+        f"{rates} Hz, {missing:.1%} missing. Channels: {', '.join(channels)}."
     )

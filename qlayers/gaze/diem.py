@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qlayers.files.errors import InputError
-from qlayers.files.tables import read_headerless
+from qlayers.files.tables import read_headerless, without_cut_line
 from qlayers.files.text import read_text
 from qlayers.gaze.recording import BOTH_EYES, Recording
 
@@ -19,10 +18,7 @@ _LONGEST_GAP = 1800  # frames; more is a typing error rather than lost gaze
 
 def read_diem(file: Path, name: str, notes: list[str]) -> Recording:
     """Reads one file, which the user calls `name`. Subject and video come from its name, if it tells them."""
-    lines = read_text(file).split("\n")
-    if len(lines) > 1 and 0 < len(re.findall(r"[^\s,;|]+", lines[-1])) < len(_COLUMNS):
-        notes.append(f"Warning: the last line of {name}, line {len(lines)}, is cut short and was left out.")
-        lines.pop()
+    lines = without_cut_line(read_text(file).split("\n"), len(_COLUMNS), name, notes)
     table = read_headerless(file, lines, kind="a DIEM recording", columns=_COLUMNS)
     eyes = table.numbers(_COLUMNS)[:, 1:].reshape(-1, 2, 4)
     frames = table.whole_numbers("frame")
@@ -39,11 +35,11 @@ def read_diem(file: Path, name: str, notes: list[str]) -> Recording:
 
     # Blinks (0) and errors (-1) often keep a position, so the event decides what is missing.
     missing = (eyes[..., 3:] <= 0) | (eyes[..., :3] == 0).all(-1, keepdims=True)
+    missing = missing | ((eyes[..., :3] <= 0) & (False, False, True))  # a pupil of 0 was not measured
     samples = np.full((frames[-1] - frames[0] + 1, len(BOTH_EYES)), np.nan, np.float32)
     samples[frames - frames[0]] = np.where(missing, np.nan, eyes[..., :3]).reshape(len(frames), -1)
+    in_saccade = np.zeros(len(samples), bool)
+    in_saccade[frames - frames[0]] = (eyes[..., 3] == 2).any(1)
     named = FILE_NAME.fullmatch(file.name)
     subject, stimulus = (named["subject"], named["stimulus"]) if named else ("", "")
-    recording = Recording(samples, BOTH_EYES, RATE, name, subject, stimulus)
-    if not recording.has_gaze:
-        raise InputError("every sample is missing. Remove the recording.", file)
-    return recording
+    return Recording(samples, BOTH_EYES, RATE, name, subject, stimulus, in_saccade=in_saccade)

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from qlayers.files.errors import InputError
+from qlayers.gaze.screen import Screen
 
 BOTH_EYES = ("left_x", "left_y", "left_pupil", "right_x", "right_y", "right_pupil")
+MEAN_GAZE = ("x", "y")
 LABELS = ("subject", "stimulus", "session", "day")
 
 
@@ -29,6 +31,8 @@ class Recording:
         path: the file, as named from the data folder or in the manifest.
         first: how many samples of the file come before these.
         origin: a hash of the whole file's samples, which a copy or a cut of it keeps.
+        in_saccade: where the tracker itself marked a saccade, if the file says.
+        screen: the geometry, if the file says. Positions are in pixels either way.
     """
 
     samples: Float[np.ndarray, "T channels"]
@@ -41,6 +45,8 @@ class Recording:
     day: str = ""
     first: int = 0
     origin: str = ""
+    in_saccade: Bool[np.ndarray, " T"] | None = None
+    screen: Screen | None = None
 
     def __post_init__(self) -> None:
         for label in LABELS:
@@ -66,7 +72,9 @@ class Recording:
     def cut(self, start: float, end: float) -> Self:
         """What lies between two times, in seconds from the beginning of the file."""
         first, last = (round(min(max(time, self.start), self.end) * self.rate) for time in (start, end))
-        return dataclasses.replace(self, samples=self.samples[first - self.first : last - self.first], first=first)
+        span = slice(first - self.first, last - self.first)
+        in_saccade = None if self.in_saccade is None else self.in_saccade[span]
+        return dataclasses.replace(self, samples=self.samples[span], in_saccade=in_saccade, first=first)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,33 +7,59 @@ from typing import Literal, Self
 import numpy as np
 from jaxtyping import Bool, Float
 
+from qlayers.gaze.motion import motion
 from qlayers.gaze.recording import Recording
 
-Method = Literal["zscore", "maximum"]
+Method = Literal["zscore", "maximum", "motion"]
+_KNEE = 0.5  # of the median size
 
 
 @dataclasses.dataclass(frozen=True)
 class Scaling:
-    """Z-scores by the training data's statistics, or divides by each channel's maximum in the recording."""
+    """Z-scores by the training data's statistics, or divides by each channel's maximum in the recording.
+
+    `motion` z-scores the channels of that name. First it compresses the heavy-tailed ones by `asinh(value / knee)`,
+    which is linear for the small movements of a fixation and logarithmic for saccades.
+    """
 
     method: Method
     mask_missing: bool
     mean: list[float]
     deviation: list[float]
+    knees: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def fit(cls, training: Sequence[Recording], method: Method, mask_missing: bool) -> Self:
-        count = np.maximum(sum(np.isfinite(each.samples).sum(0) for each in training), 1)
-        mean = sum(np.nansum(each.samples, 0, float) for each in training) / count
-        deviation = np.sqrt(sum(np.nansum((each.samples - mean) ** 2, 0) for each in training) / count)
-        return cls(method, mask_missing, mean.tolist(), np.where(deviation > 0, deviation, 1).tolist())
+        unscaled = cls(method, mask_missing, [], [], _knees(training) if method == "motion" else {})
+        values = [unscaled._values(each) for each in training]
+        count = np.maximum(sum(np.isfinite(each).sum(0) for each in values), 1)
+        mean = sum(np.nansum(each, 0, float) for each in values) / count
+        deviation = np.sqrt(sum(np.nansum((each - mean) ** 2, 0) for each in values) / count)
+        return dataclasses.replace(
+            unscaled, mean=mean.tolist(), deviation=np.where(deviation > 0, deviation, 1).tolist()
+        )
 
     def __call__(self, recording: Recording) -> tuple[Float[np.ndarray, "T channels"], Bool[np.ndarray, " T"]]:
         """The inputs, with zeros where they are missing, and the samples that pooling should count."""
-        missing = np.isnan(recording.samples)
-        if self.method == "zscore":
-            scaled = (recording.samples - self.mean) / self.deviation
+        values = self._values(recording)
+        if self.method == "maximum":
+            maximum = np.nan_to_num(values).max(0)
+            scaled = values / np.where(maximum > 0, maximum, 1)
         else:
-            maximum = np.nan_to_num(recording.samples).max(0)
-            scaled = recording.samples / np.where(maximum > 0, maximum, 1)
-        return np.where(missing, 0, scaled).astype(np.float32), ~(missing.all(1) & self.mask_missing)
+            scaled = (values - self.mean) / self.deviation
+        counted = ~(np.isnan(recording.samples).all(1) & self.mask_missing)
+        return np.where(np.isnan(values), 0, scaled).astype(np.float32), counted
+
+    def _values(self, recording: Recording) -> Float[np.ndarray, "T channels"]:
+        if self.method != "motion":
+            return recording.samples
+        heavy_tailed, plain = motion(recording)
+        compressed = [np.arcsinh(heavy_tailed[name] / knee) for name, knee in self.knees.items()]
+        return np.column_stack([*compressed, *plain.values()])
+
+
+def _knees(training: Sequence[Recording]) -> dict[str, float]:
+    """Zeros are left out, since a tracker that rounds its positions may report no change most of the time."""
+    channels = [motion(each).heavy_tailed for each in training]
+    sizes = ((name, np.abs(np.concatenate([each[name] for each in channels]))) for name in channels[0])
+    return {name: _KNEE * float(np.median(size[size > 0])) if (size > 0).any() else 1.0 for name, size in sizes}

@@ -12,7 +12,9 @@ from jaxtyping import Bool, Float
 from scipy.signal import lfilter
 
 from qlayers.gaze.recording import BOTH_EYES, Dataset, Recording
+from qlayers.gaze.screen import Screen
 
+_SCREEN = Screen(1280, 960, 400, 300, 627)  # 35 pixels a degree at the centre
 _CENTRE = np.array([640.0, 480.0])
 _PIXELS_PER_DEGREE = 35.0
 
@@ -65,7 +67,8 @@ def simulate_dataset(people: int, videos: int, seconds: float, seed: int, rate: 
         for index, person in enumerate(persons):
             subject, stimulus = f"person{index + 1:02}", f"video{video + 1:02}"
             samples = _watch(person, time, pace, darkness, rng)
-            recordings.append(Recording(samples, BOTH_EYES, rate, f"simulated/{subject}_{stimulus}", subject, stimulus))
+            name = f"simulated/{subject}_{stimulus}"
+            recordings.append(Recording(samples, BOTH_EYES, rate, name, subject, stimulus, screen=_SCREEN))
     return Dataset(recordings, None)
 
 

@@ -15,8 +15,9 @@ from qlayers.runs.recipes import recipes_for
 class Parser(argparse.ArgumentParser):
     """Reports wrong usage as any other bad input: one line, without the long list of flags."""
 
-    def __init__(self, name: str, description: str, example: str) -> None:
-        super().__init__(name, "%(prog)s [options]", description, f"example: {name} {example}", allow_abbrev=False)
+    def __init__(self, prog: str, description: str, example: str, **more: Any) -> None:
+        epilog = f"example: {prog} {example}"
+        super().__init__(prog, "%(prog)s [options]", description, epilog, allow_abbrev=False, **more)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See {self.prog} --help.")
@@ -35,7 +36,8 @@ def exit_statuses(command: str) -> Iterator[None]:
         print(f"{command}: {cause}. Check the path, its permissions and the free space.", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
-        print(f"\n{command}: stopped. To go on, give --resume and the run folder as --out.", file=sys.stderr)
+        cure = " To go on, give --resume and the run folder as --out." * command.startswith("train")
+        print(f"\n{command}: stopped.{cure}", file=sys.stderr)
         sys.exit(130)
 
 

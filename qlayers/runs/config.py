@@ -1,9 +1,16 @@
 """The settings that every task has. A recipe's TOML tables are these sections, and each field is a flag."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+
+def as_list(value: Any) -> Any:
+    """A flag gives a list as `a,b`, and a recipe may give one value without brackets."""
+    if isinstance(value, str):
+        return [item.strip(" '\"") for item in value.strip("[]").split(",") if item.strip()]
+    return value if isinstance(value, list | tuple) else [value]
 
 
 class Section(BaseModel):
@@ -12,7 +19,8 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _keywords_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
-        is_keyword = get_origin(cls.model_fields[str(info.field_name)].annotation) is Literal
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        is_keyword = Literal in map(get_origin, (annotation, *get_args(annotation)))
         return value.strip().casefold() if is_keyword and isinstance(value, str) else value
 
 
@@ -44,6 +52,11 @@ class RunConfig(Section):
     task: str
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds the split, the simulator, the weights and the batches."""
+
+    @property
+    def goes_on_by_itself(self) -> bool:
+        """Whether the same command again resumes the run, without being asked to."""
+        return False
 
 
 def fields_of(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:

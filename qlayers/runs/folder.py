@@ -5,13 +5,13 @@ import json
 import shutil
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import tomli_w
 
 from qlayers.files.errors import InputError
-from qlayers.files.tables import write_table
+from qlayers.files.tables import read_written_table, write_table
 from qlayers.files.text import read_text, write_text
 from qlayers.runs.config import RunConfig
 from qlayers.runs.recipes import read_toml
@@ -26,7 +26,9 @@ _CONTENTS = (
     "model.json",
     "model",
     "checkpoints",
+    "methods",
 )
+_TEXT_COLUMNS = ("path", "subject", "stimulus", "session", "predicted_subject", "fold", "model")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,10 @@ class RunFolder:
     @property
     def finished(self) -> bool:
         return (self.path / "metrics.json").is_file()
+
+    def part(self, name: str) -> Self:
+        """The run folder of one method of a study."""
+        return dataclasses.replace(self, path=self.path / "methods" / name)
 
     def owns(self, file: Path) -> bool:
         entries = (self.path.resolve() / name for name in ("config.toml", *_CONTENTS))
@@ -79,6 +85,9 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         write_table(self.path / name, table.assign(data="simulated") if self.simulated else table)
+
+    def read_table(self, name: str) -> pd.DataFrame:
+        return read_written_table(self.path / name, text_columns=_TEXT_COLUMNS)
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         marked = content | {"simulated": self.simulated}

@@ -2,10 +2,10 @@
 
 import dataclasses
 import hashlib
-import itertools
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, Literal
+from typing import Any, Generic, Literal, Self
 
 import jax
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from qlayers.files.errors import InputError, NotTrainableError
 from qlayers.runs.config import flatten
 from qlayers.runs.folder import RunFolder
-from qlayers.runs.recipes import Config, find_recipe, resolve_config
+from qlayers.runs.recipes import Config, find_recipe, read_toml, resolve_config
 
 PathLike = str | Path
 
@@ -51,11 +51,23 @@ class Job(Generic[Config]):
                         self.folder.path,
                     )
         else:
-            sources = {"data": self.data, "splits": self.splits}
-            record = {"recipe": self.recipe} | {name: str(path.absolute()) for name, path in sources.items() if path}
+            record = {"recipe": self.recipe} | _sources(self.data, self.splits)
             self._claim_folder()
             self.folder.begin(self.config, record | hashes)
         self.folder.write_table("split.csv", split)
+
+    def part(self, name: str, config: Config) -> Self:
+        """The job of one method of a study, on the study's data and split."""
+        return type(self)(config, name, self.data, self.folder.path / "split.csv", self.folder.part(name), "resume")
+
+    def start_part(self, study: Self) -> None:
+        if not self.folder.holds_run:
+            record = {
+                name: value for name, value in study.folder.record().items() if name.startswith(("data", "split_"))
+            }
+            self.folder.path.mkdir(parents=True, exist_ok=True)
+            self.folder.begin(self.config, {"recipe": self.recipe} | record | _sources(None, self.splits))
+        shutil.copy(study.folder.path / "split.csv", self.folder.path)
 
     def _claim_folder(self) -> None:
         """Another process may have taken the folder while this one was reading the data."""
@@ -118,11 +130,15 @@ def plan_job(
         recipe_file = recipe_file if recipe else folder.config_file
 
     config = resolve_config(config_type, recipe_file, settings or {})
+    data, splits = (None if path is None else Path(path).expanduser() for path in (data, splits))
+    if config.goes_on_by_itself and not resume and not overwrite:
+        folders = [folder] if out else [RunFolder(path) for path in _default_folders(name)]
+        if same := [each for each in folders if _holds_the_same(each, config, _sources(data, splits))]:
+            folder, resume = same[-1], True
     if resume:
         _refuse_other_config(config, folder)
     else:
         _refuse_occupied(folder, overwrite)
-    data, splits = (None if path is None else Path(path).expanduser() for path in (data, splits))
     for source in (data, splits):
         if overwrite and source is not None and folder.owns(source):
             raise InputError("--overwrite would replace this input. Copy it out of the run folder first.", source)
@@ -132,13 +148,29 @@ def plan_job(
     return Job(config, name, data, splits, folder, "numbered" if out is None else "new")
 
 
+def _sources(data: Path | None, splits: Path | None) -> dict[str, str]:
+    return {name: str(path.absolute()) for name, path in (("data", data), ("splits", splits)) if path}
+
+
+def _default_folders(recipe: str) -> list[Path]:
+    """runs/NAME, runs/NAME-2 and so on, up to the first that is free."""
+    folders = [Path("runs", recipe)]
+    while folders[-1].exists():
+        folders.append(Path("runs", f"{recipe}-{len(folders) + 1}"))
+    return folders
+
+
 def _default_folder(recipe: str, reuse: bool) -> Path:
-    """The first free one of runs/NAME, runs/NAME-2 and so on, or the last taken one."""
-    candidates = (Path("runs", recipe if number == 1 else f"{recipe}-{number}") for number in itertools.count(1))
-    taken = None
-    while (candidate := next(candidates)).exists():
-        taken = candidate
-    return taken if reuse and taken else candidate
+    """The first free one, or the last taken one."""
+    *taken, free = _default_folders(recipe)
+    return taken[-1] if reuse and taken else free
+
+
+def _holds_the_same(folder: RunFolder, config: Config, sources: dict[str, str]) -> bool:
+    if not folder.holds_run or read_toml(folder.config_file)["task"] != config.task:
+        return False
+    stored = {name: path for name, path in folder.record().items() if name in ("data", "splits")}
+    return stored == sources and resolve_config(type(config), folder.config_file, {}) == config
 
 
 def _refuse_other_config(config: Config, folder: RunFolder) -> None:

@@ -27,6 +27,10 @@ History = list[dict[str, Any]]
 Loss = Callable[[Any, Any, PRNGKeyArray], tuple[Float[Array, ""], Float[Array, "..."]]]
 
 
+class DivergedError(InputError):
+    """The loss or a weight is no longer finite."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Objective:
     """What a task gives the loop.
@@ -94,7 +98,7 @@ def fit(
         history, loss_sum = progress["history"], jnp.asarray(progress["loss_sum"], jnp.float32)
         saved_at = time.monotonic()
         # A log file gets a line now and then, not ten a second.
-        with tqdm(desc=label, initial=done, total=steps, unit="step", mininterval=_refresh_seconds()) as bar:
+        with tqdm(desc=label, initial=done, total=steps, unit="step", mininterval=refresh_seconds()) as bar:
             for step in range(done + 1, steps + 1):
                 state, loss = _step(
                     state, objective.batch_at(step - 1), seed, step, graph, objective.loss, config, steps
@@ -106,7 +110,7 @@ def fit(
                 if (evaluate or save) and not all(
                     np.isfinite(leaf).all() for leaf in jax.tree.leaves((loss_sum, state))
                 ):
-                    raise InputError(
+                    raise DivergedError(
                         f"training diverged by step {step}. Start again with a lower --training.learning-rate.",
                         checkpoints,
                     )
@@ -128,5 +132,5 @@ def fit(
     return history
 
 
-def _refresh_seconds() -> float:
+def refresh_seconds() -> float:
     return 0.2 if sys.stderr.isatty() else 10.0

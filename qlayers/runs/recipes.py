@@ -68,7 +68,7 @@ def resolve_config(config_type: type[Config], recipe: Path, overrides: Mapping[s
         return config_type.model_validate(tables)
     except ValidationError as invalid:
         fault = invalid.errors()[0]
-        field = ".".join(part for part in fault["loc"] if isinstance(part, str))
+        field = ".".join(part for part in fault["loc"][:2] if isinstance(part, str))
         found = f"{field} is {fault['input']!r}. " if field in known else f"in {field or 'the config'}, "
         raise error(field, f"{found}{fault['msg'].removeprefix('Value error, ')}.") from None
 

@@ -5,6 +5,7 @@ import dataclasses
 import io
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import jinja2
 import matplotlib
@@ -41,8 +42,15 @@ class ReportSection:
 
 
 def write_report(
-    folder: RunFolder, *, title: str, headline: str, sections: Sequence[ReportSection], notes: Sequence[str]
+    folder: RunFolder,
+    *,
+    title: str,
+    headline: str,
+    sections: Sequence[ReportSection],
+    notes: Sequence[str],
+    file: Path | None = None,
 ) -> None:
+    """Writes the folder's `report.html`, or else `file`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("qlayers.runs", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -55,7 +63,7 @@ def write_report(
         config=read_text(folder.config_file),
         image=lambda plot: _image(plot, folder.simulated),
     )
-    write_text(folder.path / "report.html", page)
+    write_text(file or folder.path / "report.html", page)
 
 
 def _image(plot: Plot, simulated: bool) -> str:

@@ -8,12 +8,10 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 
 from qlayers.files.errors import InputError
-from qlayers.files.tables import read_written_table
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.recipes import Config, resolve_config
 
 Model = TypeVar("Model")
-_TEXT_COLUMNS = ("path", "subject", "stimulus", "session", "predicted_subject", "fold", "model")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,11 +29,11 @@ class Run(Generic[Config, Model]):
 
     @property
     def history(self) -> pd.DataFrame:
-        return read_written_table(self.path / "history.csv", text_columns=_TEXT_COLUMNS)
+        return RunFolder(self.path).read_table("history.csv")
 
     @property
     def predictions(self) -> pd.DataFrame:
-        return read_written_table(self.path / "predictions.csv", text_columns=_TEXT_COLUMNS)
+        return RunFolder(self.path).read_table("predictions.csv")
 
 
 def open_run(

@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from qlayers import biometrics
-from qlayers.biometrics.batches import TrainingBatches
 from qlayers.biometrics.cli import train_biometrics
 from qlayers.biometrics.config import BiometricsConfig
+from qlayers.biometrics.networks.batches import TrainingBatches
 from qlayers.gaze.datasets import read_dataset
 from qlayers.runs.job import plan_job
 from tests.diem_files import write_diem
@@ -132,7 +132,7 @@ def test_check_describes_and_writes_nothing(manifest, capsys):
         (["--data", "empty"], "empty: found no recordings"),
         (["--splits", "nowhere.csv"], "nowhere.csv: no such file"),
         (["--splits", "train.csv"], "train.csv: no recording is in the test part"),
-        (["--config", "papre"], "one of: demo, paper-cpu, paper"),
+        (["--config", "papre"], "default, demo, gazecom-30hz"),
         (
             ["--config", "typo.toml"],
             "typo.toml, line 3: there is no config field training.stepz. Did you mean training.steps?",
@@ -157,7 +157,7 @@ def test_bad_input_gets_one_message_and_no_run_folder(refusal, arguments, expect
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize("command", ["train_biometrics", "train_scrf", "apply_scrf"])
+@pytest.mark.parametrize("command", ["train_biometrics", "apply_biometrics", "train_scrf", "apply_scrf"])
 def test_launchers(command):
     launcher = Path(__file__).parents[2] / "bin" / command
     done = subprocess.run([sys.executable, launcher, "--data", "nowhere"], capture_output=True, text=True)

@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from qlayers.biometrics.config import BiometricsTrainingConfig
 
@@ -54,6 +54,25 @@ def scoring_batches(examples: Sequence[Example]) -> Iterator[tuple[list[int], Ba
         for first in range(0, len(indices), rows):
             chosen = indices[first : first + rows]
             yield chosen, stack([examples[index] for index in chosen], rows, length)
+
+
+def over_batches(
+    function: Callable[[Batch], Float[Array, "B outputs"]], examples: Sequence[Example]
+) -> Float[np.ndarray, "examples outputs"]:
+    rows: dict[int, np.ndarray] = {}
+    for indices, batch in scoring_batches(examples):
+        rows |= dict(zip(indices, np.asarray(function(batch)), strict=False))
+    return np.array([rows[index] for index in range(len(examples))], float)
+
+
+def windows(example: Example, length: int, overlap: int = 1) -> list[Example]:
+    """Evenly spread, so that each sample is in about `overlap` of them. Those that are mostly missing are left out."""
+    inputs, mask, person = example
+    if not 0 < length < len(inputs):
+        return [example]
+    firsts = np.linspace(0, len(inputs) - length, math.ceil(overlap * (len(inputs) / length - 1)) + 1).astype(int)
+    gaze = np.array([mask[first : first + length].sum() for first in firsts])
+    return [Example(inputs[at : at + length], mask[at : at + length], person) for at in firsts[gaze >= gaze.max() / 2]]
 
 
 class TrainingBatches:

@@ -1,0 +1,115 @@
+"""What a model takes in, and how any recording is brought into that form."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from qlayers.biometrics.classical import CLASSICAL
+from qlayers.biometrics.config import BiometricsConfig
+from qlayers.files.errors import InputError, NotTrainableError, counted, some_of
+from qlayers.gaze.channels import column, measured
+from qlayers.gaze.events import find_events
+from qlayers.gaze.recording import MEAN_GAZE, Recording
+from qlayers.gaze.resampling import resample
+
+_FEWEST_SACCADES = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """
+    Attributes:
+        needed: the channels that every recording of the run had. The model has learned to do without the others.
+        events: where fixations and saccades come from: `tracker`, `threshold`, or nowhere if none are needed.
+    """
+
+    rate: float
+    channels: list[str]
+    needed: list[str]
+    events: str = ""
+
+    @classmethod
+    def choose(cls, training: Sequence[Recording], others: Sequence[Recording], config: BiometricsConfig) -> Self:
+        """Raises `NotTrainableError` if the recordings do not suit the method."""
+        recordings, classical = [*training, *others], CLASSICAL.get(config.method)
+        if classical or config.inputs.channels == "mean-gaze":
+            channels = list(MEAN_GAZE)
+        else:
+            _refuse_mixed_channels(recordings)
+            in_training = set().union(*map(measured, training))
+            channels = [name for name in training[0].channels if name in in_training]
+        everywhere = set(channels).intersection(*map(measured, recordings))
+        # The lowest rate, because samples made up by interpolation would give a slower recording away.
+        rate = config.inputs.rate or min(recording.rate for recording in recordings)
+        inputs = cls(rate, channels, [name for name in channels if name in everywhere])
+        if classical and classical.needs_events:
+            labelled = all(recording.in_saccade is not None for recording in recordings)
+            inputs = dataclasses.replace(inputs, events="tracker" if labelled else "threshold")
+            inputs.check(recordings, NotTrainableError)
+            _refuse_few_saccades([inputs(recording) for recording in training], config.method)
+        return inputs
+
+    def __call__(self, recording: Recording) -> Recording:
+        recording = resample(recording, self.rate)
+        samples, in_saccade = np.column_stack([column(recording, name) for name in self.channels]), recording.in_saccade
+        if self.events == "threshold" and recording.screen:
+            samples, in_saccade = recording.screen.degrees(samples), None
+        return dataclasses.replace(recording, samples=samples, channels=tuple(self.channels), in_saccade=in_saccade)
+
+    def check(self, recordings: Sequence[Recording], error: type[InputError] = InputError) -> None:
+        for recording in recordings:
+            has = measured(recording)
+            if lacking := [name for name in self.needed if name not in has]:
+                raise error(
+                    f"the model needs the channel{'s' * (len(lacking) > 1)} {', '.join(lacking)}, which this recording "
+                    "lacks. Give a recording like those of training, or train with --inputs.channels mean-gaze.",
+                    recording.path,
+                )
+            if self.events == "threshold" and recording.screen is None:
+                raise error(
+                    "this method finds saccades in degrees, but the recording has no screen geometry. Give ARFF files "
+                    "with %@METADATA lines for width_px, height_px, width_mm, height_mm and distance_mm.",
+                    recording.path,
+                )
+            if self.events == "tracker" and recording.in_saccade is None:
+                raise error(
+                    "this model takes saccades from the tracker's labels, which the recording lacks. Give a recording "
+                    "like those of training, or train on recordings like this one.",
+                    recording.path,
+                )
+
+    def notes(self, recordings: Sequence[Recording]) -> list[str]:
+        notes = []
+        if faster := [each for each in recordings if each.rate > self.rate]:
+            notes.append(f"Resampled {counted(len(faster), 'recording')} down to {self.rate:g} Hz.")
+        if slower := [each.path for each in recordings if each.rate < self.rate]:
+            notes.append(
+                f"Warning: interpolated {counted(len(slower), 'recording')} up to the model's {self.rate:g} Hz. They "
+                f"lack its finest detail, and that can decide who is named: {some_of(slower)}"
+            )
+        return notes
+
+
+def _refuse_mixed_channels(recordings: Sequence[Recording]) -> None:
+    for recording in recordings:
+        if recording.channels != recordings[0].channels:
+            raise NotTrainableError(
+                f"its channels are {', '.join(recording.channels)}, but those of {recordings[0].path} are "
+                f"{', '.join(recordings[0].channels)}. Use one kind of file, or add --inputs.channels mean-gaze.",
+                recording.path,
+            )
+
+
+def _refuse_few_saccades(training: Sequence[Recording], method: str) -> None:
+    found = 0
+    for events in map(find_events, training):
+        moved = events.jumps(events.saccades).any(1)
+        found += np.isin(events.saccades[moved, 1], events.fixations[:, 0]).sum()
+        if found >= _FEWEST_SACCADES:
+            return
+    raise NotTrainableError(
+        f"{method} needs {_FEWEST_SACCADES} saccades that lead to a fixation, but the training data has {found}. "
+        "Check its event labels or screen geometry, add data, or choose another method."
+    )

@@ -1,0 +1,1 @@
+"""The networks, and what trains and scores them."""

@@ -1,0 +1,42 @@
+"""Linear discriminant analysis with shrinkage: a dense layer in closed form, which needs few examples.
+
+scikit-learn's wants all examples in memory, and starts again for each shrinkage.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+_VARIANCE_FLOOR = 1e-6  # a feature that never varies must not get an endless weight
+
+
+@dataclasses.dataclass(frozen=True)
+class Discriminant:
+    """People as Gaussians with one covariance, kept as its deviations and the eigenvectors of its correlations."""
+
+    means: Float[np.ndarray, "people features"]
+    deviations: Float[np.ndarray, " features"]
+    spreads: Float[np.ndarray, " features"]
+    directions: Float[np.ndarray, "features features"]
+
+    @classmethod
+    def fit(cls, people: Iterable[Float[np.ndarray, "examples features"]]) -> Self:
+        means, scatter, count = [], np.zeros(()), 0
+        for own in people:
+            means.append(own.mean(0))
+            residuals = own - means[-1]
+            scatter, count = scatter + residuals.T @ residuals, count + len(own)
+        deviations = np.sqrt(scatter.diagonal() / count + _VARIANCE_FLOOR)
+        spreads, directions = np.linalg.eigh(scatter / count / np.outer(deviations, deviations))
+        return cls(np.stack(means), deviations, spreads, directions)
+
+    def layer(self, shrinkage: float) -> tuple[Float[np.ndarray, "features people"], Float[np.ndarray, " people"]]:
+        """Kernel and bias of the log-likelihoods, with the correlations shrunk by this share towards none."""
+        centre = self.means.mean(0)
+        whitening = self.directions / self.deviations[:, None] / np.sqrt((1 - shrinkage) * self.spreads + shrinkage)
+        whitened = (self.means - centre) @ whitening
+        kernel = whitening @ whitened.T
+        return kernel, -np.square(whitened).sum(1) / 2 - centre @ kernel

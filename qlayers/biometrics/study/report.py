@@ -1,0 +1,163 @@
+"""The study's report: the paper's Figures 3 to 6 from our runs, and the verdicts on its claims."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from qlayers.biometrics.classical import CLASSICAL
+from qlayers.biometrics.config import BiometricsConfig
+from qlayers.biometrics.report import plot_errors, plot_levels
+from qlayers.biometrics.study.claims import Claim
+from qlayers.biometrics.study.explanation import explanation
+from qlayers.biometrics.study.grid import AGGREGATIONS, NAMES, NETWORKS, REPEATED, describe_budget
+from qlayers.biometrics.study.results import Result, Results, estimates
+from qlayers.runs.job import Job
+from qlayers.runs.report import Plot, ReportSection, write_report
+
+_COLOURS = dict(zip(NAMES.values(), ["C0", "C1", "C2", "C3", "C4", "black", "C5", "C6", "C7", "C8", "C9"], strict=True))
+_PANEL = (4.6, 4.2)
+_Lines = Mapping[str, Sequence[Result]]
+
+
+def write_study_report(
+    job: Job[BiometricsConfig], results: Results, claims: Sequence[Claim], people: int, notes: Sequence[str]
+) -> None:
+    budget = describe_budget(job.config)
+    sections = [
+        _claims(claims, budget),
+        _networks(results, budget),
+        _seeds(results, budget),
+        _curves(results),
+        _levels(results),
+        _mean_gaze(results, budget),
+        _search(results, budget),
+        explanation(),
+    ]
+    verdicts = pd.Series([claim.verdict for claim in claims]).value_counts()
+    headline = (
+        f"Among {people}{' simulated' * job.folder.simulated} people, the paper's {len(claims)} claims: "
+        f"{', '.join(f'{count} {verdict}' for verdict, count in verdicts.items())}."
+    )
+    write_report(job.folder, title="The quantile paper's study", headline=headline, sections=sections, notes=notes)
+
+
+def _claims(claims: Sequence[Claim], budget: str) -> ReportSection:
+    rows = []
+    for claim in claims:
+        gaps = [(name, f"{mean:+.3f} ({low:+.3f} to {high:+.3f})") for name, mean, low, high in claim.differences]
+        for index, gap in enumerate(gaps or [("the data has no other channels", "")]):
+            rows.append((*(("", "") if index else (claim.statement, claim.verdict)), *gap))
+    return ReportSection(
+        "The paper's claims",
+        "Each difference is in the error from one test recording, paired by person, with a 95% interval over people. "
+        "The first claim and the last use every seed, and the others the first. Intervals leave out how much training "
+        "varies, and are not widened for the number of comparisons. A claim held if all its intervals lie above 0, and "
+        f"is contradicted if one lies below. That on histogram layers held unless all lie above 0. {budget}",
+        pd.DataFrame(rows, columns=["Claim", "Verdict", "Comparison", "Difference"]),
+    )
+
+
+def _networks(results: Results, budget: str) -> ReportSection:
+    without = _lines(results.first(AGGREGATIONS))
+    pooled, gru = _lines(results.first(AGGREGATIONS, pooled=True)), _lines(results.first(["gru"]))
+    return ReportSection(
+        "Networks and aggregations (Figure 3)",
+        f"The test error with the first seed, ± one standard error over people. {budget}",
+        _error_table(without | {f"{name}, intermediate pooling": runs for name, runs in pooled.items()} | gru),
+        [
+            _error_plot("Without intermediate pooling", without, results),
+            _error_plot("With intermediate pooling; GRU", pooled | gru, results),
+        ],
+    )
+
+
+def _seeds(results: Results, budget: str) -> ReportSection:
+    lines = {NAMES[method]: results.runs(method) for method in REPEATED}
+    each_seed = [", ".join(f"{run.errors[1].mean():.3f}" for run in runs) for runs in lines.values()]
+    return ReportSection(
+        "Quantile, maximum and average pooling over seeds",
+        f"The mean over the seeds, without intermediate pooling. {budget}",
+        _error_table(lines).assign(**{"Each seed, N = 1": each_seed}),
+    )
+
+
+def _curves(results: Results) -> ReportSection:
+    def draw(axes: Axes, quantity: str) -> None:
+        for run in results.first(NETWORKS):
+            name, history = NAMES[run.cell.method], run.history
+            axes.plot(history["epoch"], history[f"validation_{quantity}"], ".-", color=_COLOURS[name], label=name)
+            axes.plot(history["epoch"], history[f"train_{quantity}"], "--", color=_COLOURS[name], linewidth=1)
+        axes.set(xlabel="epoch", ylabel=quantity, xlim=(0, None), ylim=(0, None))
+        axes.figure.legend(loc="outside lower center", ncols=2, fontsize=9)
+
+    return ReportSection(
+        "Training (Figure 4)",
+        "Networks without intermediate pooling, and the GRU. Dashed curves are from training data, and the training "
+        "loss is with dropout. Solid curves are from validation data, where the paper follows its test data.",
+        plots=[
+            Plot("Error by epoch", lambda axes: draw(axes, "error"), _PANEL),
+            Plot("Loss by epoch", lambda axes: draw(axes, "loss"), _PANEL),
+        ],
+    )
+
+
+def _levels(results: Results) -> ReportSection:
+    levels = results.runs("quantile")[0].levels
+    assert levels is not None
+    return ReportSection(
+        "Learned levels (Figure 5)",
+        f"Where the quantile layer samples each filter after training. The mean level is {levels.mean():.3f}.",
+        plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
+    )
+
+
+def _mean_gaze(results: Results, budget: str) -> ReportSection:
+    networks, classical = _lines(results.first(AGGREGATIONS, mean_gaze=True)), _lines(results.first([*CLASSICAL]))
+    same = " The data has no other channels, so the networks are those of Figure 3." * results.only_mean_gaze
+    return ReportSection(
+        "Mean gaze position alone (Figure 6)",
+        f"Networks without intermediate pooling, and the classical methods, which need no budget.{same} {budget}",
+        _error_table(networks | classical),
+        [_error_plot("Networks", networks, results), _error_plot("Classical methods", classical, results)],
+    )
+
+
+def _search(results: Results, budget: str) -> ReportSection:
+    rows = [
+        (
+            NAMES[row.method],
+            f"{row.learning_rate:g}",
+            row.size or "",
+            *(f"{x:.3f}" if math.isfinite(x) else "diverged" for x in (row.validation_error, row.validation_loss)),
+            "chosen" * row.chosen,
+        )
+        for row in results.search.itertuples()
+    ]
+    return ReportSection(
+        "The search for M and the learning rate",
+        "Each network's learning rate is chosen first and then its M, by validation error and at a tie by loss. "
+        f"The variants with intermediate pooling and on mean gaze take over the choice. {budget}",
+        pd.DataFrame(rows, columns=["Network", "Learning rate", "M", "Validation error", "Calibrated loss", ""]),
+    )
+
+
+def _lines(runs: Sequence[Result]) -> dict[str, Sequence[Result]]:
+    return {NAMES[run.cell.method]: [run] for run in runs}
+
+
+def _error_table(lines: _Lines) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"Method": name} | {f"N = {count}": str(each) for count, each in estimates(runs).items()}
+        for name, runs in lines.items()
+    )
+
+
+def _error_plot(title: str, lines: _Lines, results: Results) -> Plot:
+    def draw(axes: Axes) -> None:
+        plot_errors(axes, {name: estimates(runs) for name, runs in lines.items()}, _COLOURS)
+        axes.set_ylim(0, min(1.02, 0.1 + max(run.errors[1].mean() for run in results.tested)))  # one scale for all
+        axes.set_title(title, loc="left", fontsize=10)
+
+    return Plot(title, draw, _PANEL)

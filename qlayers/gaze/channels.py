@@ -1,0 +1,28 @@
+"""Which channels a recording has, and those that follow from them."""
+
+import numpy as np
+from jaxtyping import Float
+
+from qlayers.gaze.recording import MEAN_GAZE, Recording
+
+
+def measured(recording: Recording) -> set[str]:
+    """The channels with at least one sample. Either eye gives the mean gaze position."""
+    names = {name for name, has in zip(recording.channels, np.isfinite(recording.samples).any(0), strict=True) if has}
+    return names | {axis for axis in MEAN_GAZE if {f"left_{axis}", f"right_{axis}"} & names}
+
+
+def column(recording: Recording, name: str) -> Float[np.ndarray, " T"]:
+    """One channel, all NaN if the recording lacks it."""
+    if name in recording.channels:
+        return recording.samples[:, recording.channels.index(name)]
+    if name in MEAN_GAZE:
+        return _mean_of_eyes(column(recording, f"left_{name}"), column(recording, f"right_{name}"))
+    return np.full(len(recording.samples), np.nan, np.float32)
+
+
+def _mean_of_eyes(left: Float[np.ndarray, " T"], right: Float[np.ndarray, " T"]) -> Float[np.ndarray, " T"]:
+    """Where one eye is lost, the other is moved by half their usual distance, so that the mean does not jump."""
+    both = np.isfinite(left - right)
+    half = np.median((left - right)[both]) / 2 if both.any() else 0
+    return np.where(both, (left + right) / 2, np.fmax(left - half, right + half))

@@ -1,0 +1,37 @@
+"""Global maximum and average pooling, with the masks and the output shape of `quantile_pool`."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from qlayers.masking import masked_mean, prepared
+
+
+def max_pool(
+    x: Float[ArrayLike, "*batch T K"],
+    *,
+    lengths: Int[ArrayLike, "*#batch"] | None = None,
+    mask: Bool[ArrayLike, "*#batch T"] | None = None,
+) -> Float[Array, "*batch K 1"]:
+    """Each filter's largest valid sample, or 0 if there is none. See `quantile_pool` for `lengths` and `mask`.
+
+    >>> max_pool(jnp.array([[1.0], [3.0], [9.0]]), lengths=2).tolist()
+    [[3.0]]
+    """
+    x, valid, dtype = prepared(x, lengths, mask)
+    largest = jnp.where(valid[..., None], x, -jnp.inf).max(-2, initial=-jnp.inf)
+    return jnp.where(valid.any(-1, keepdims=True), largest, 0)[..., None].astype(dtype)
+
+
+def average_pool(
+    x: Float[ArrayLike, "*batch T K"],
+    *,
+    lengths: Int[ArrayLike, "*#batch"] | None = None,
+    mask: Bool[ArrayLike, "*#batch T"] | None = None,
+) -> Float[Array, "*batch K 1"]:
+    """The mean of each filter's valid samples, or 0 if there is none. See `quantile_pool` for `lengths` and `mask`.
+
+    >>> average_pool(jnp.array([[1.0], [3.0], [9.0]]), lengths=2).tolist()
+    [[2.0]]
+    """
+    x, valid, dtype = prepared(x, lengths, mask)
+    return masked_mean(x, valid)[..., None].astype(dtype)

@@ -1,0 +1,71 @@
+"""Learnable histograms: the mean over time of each bin's response."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from qlayers.masking import masked_mean, per_filter, prepared
+
+
+def triangular_histogram_pool(
+    x: Float[ArrayLike, "*batch T K"],
+    centres: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
+    widths: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
+    *,
+    lengths: Int[ArrayLike, "*#batch"] | None = None,
+    mask: Bool[ArrayLike, "*#batch T"] | None = None,
+) -> Float[Array, "*batch K M"]:
+    """The histogram of Wang et al.: the mean of `max(0, 1 - |x - centre| / width)`. Their w is 1 / width.
+
+    Widths are positive. A row with no valid sample gives zeros. See `quantile_pool` for `lengths` and `mask`.
+
+    >>> triangular_histogram_pool(jnp.array([[0.0], [0.5]]), jnp.array([0.0, 1.0]), jnp.ones(2)).tolist()
+    [[0.75, 0.25]]
+    """
+    return _histogram(lambda distance: jnp.maximum(1 - jnp.abs(distance), 0), x, centres, widths, lengths, mask)
+
+
+def gaussian_histogram_pool(
+    x: Float[ArrayLike, "*batch T K"],
+    centres: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
+    widths: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
+    *,
+    lengths: Int[ArrayLike, "*#batch"] | None = None,
+    mask: Bool[ArrayLike, "*#batch T"] | None = None,
+) -> Float[Array, "*batch K M"]:
+    """The histogram of Sedighi and Fridrich: the mean of `exp(-(x - centre)² / width²)`.
+
+    Widths are positive. A row with no valid sample gives zeros. See `quantile_pool` for `lengths` and `mask`.
+
+    >>> gaussian_histogram_pool(jnp.array([[0.0], [100.0]]), jnp.zeros(1), jnp.ones(1)).tolist()
+    [[0.5]]
+    """
+    return _histogram(lambda distance: jnp.exp(-jnp.square(distance)), x, centres, widths, lengths, mask)
+
+
+def _histogram(
+    response: Callable[[Array], Array],
+    x: Float[ArrayLike, "*batch T K"],
+    centres: Float[ArrayLike, "*#K M"],
+    widths: Float[ArrayLike, "*#K M"],
+    lengths: Int[ArrayLike, "*#batch"] | None,
+    mask: Bool[ArrayLike, "*#batch T"] | None,
+) -> Float[Array, "*batch K M"]:
+    x, valid, dtype = prepared(x, lengths, mask)
+    centres, widths = per_filter("centres", centres, x), per_filter("widths", widths, x)
+    if centres.shape != widths.shape:
+        raise ValueError(f"centres has {centres.shape[-1]} bins, but widths has {widths.shape[-1]}")
+    valid_x = jnp.where(valid[..., None], x, 0)
+    # An infinite sample is in no bin. Left in, it would make the gradient 0 * inf.
+    finite = ~jnp.isinf(valid_x)
+    finite_x = jnp.where(finite, valid_x, 0)
+
+    @jax.checkpoint  # one bin at a time, and none stored: memory does not grow with M
+    def share(bin: tuple[Float[Array, " K"], Float[Array, " K"]]) -> Float[Array, "*batch K"]:
+        centre, width = (lax.expand_dims(each, range(finite_x.ndim - 1)) for each in bin)
+        return masked_mean(jnp.where(finite, response((finite_x - centre) / width), 0), valid)
+
+    return jnp.moveaxis(lax.map(share, (centres.T, widths.T)), 0, -1).astype(dtype)

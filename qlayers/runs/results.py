@@ -1,0 +1,25 @@
+"""Where an `apply_*` command may write its table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from qlayers.files.errors import InputError
+from qlayers.runs.folder import RunFolder
+
+
+def refuse_to_replace(
+    target: Path, columns: Sequence[str], *, inputs: Sequence[Path], run: Path, overwrite: bool
+) -> None:
+    """Only an earlier result, which has the same `columns`, is replaced unasked. Inputs and the run never are."""
+    if not target.exists():
+        return
+    if (
+        not target.is_file()
+        or any(each.exists() and target.samefile(each) for each in inputs)
+        or RunFolder(run).owns(target)
+    ):
+        raise InputError("this is the data, part of the run or no plain file. Give another file as --out.", target)
+    with target.open("rb") as stream:
+        header = stream.readline(1000).strip().removesuffix(b",model_trained_on")
+    if not overwrite and target.stat().st_size and header != ",".join(columns).encode():
+        raise InputError("this file exists. Give another --out, or add --overwrite.", target)
