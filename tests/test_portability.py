@@ -6,15 +6,20 @@ import jax.numpy as jnp
 import pytest
 
 import crf
-from qlayers import quantile_pool
+from qlayers import average_pool, gaussian_histogram_pool, max_pool, quantile_pool, triangular_histogram_pool
 
 POTENTIALS = crf.Potentials(frame=jnp.zeros((2, 9, 3)), duration=jnp.zeros((4, 3)), transition=jnp.zeros((3, 3)))
 LABELS, LENGTHS = jnp.zeros((2, 9), int), jnp.array([9, 4])
+HISTOGRAM = jnp.zeros((2, 9, 3)), jnp.zeros(5), jnp.ones(5)
 OPERATIONS = {
     "quantile_pool": (
         lambda inputs: quantile_pool(*inputs, lengths=LENGTHS),
         (jnp.zeros((2, 9, 3)), jnp.zeros(5)),
     ),
+    "max_pool": (lambda x: max_pool(x, lengths=LENGTHS), jnp.zeros((2, 9, 3))),
+    "average_pool": (lambda x: average_pool(x, lengths=LENGTHS), jnp.zeros((2, 9, 3))),
+    "triangular": (lambda inputs: triangular_histogram_pool(*inputs, lengths=LENGTHS), HISTOGRAM),
+    "gaussian": (lambda inputs: gaussian_histogram_pool(*inputs, lengths=LENGTHS), HISTOGRAM),
     "log_partition": (lambda scores: crf.log_partition(scores, lengths=LENGTHS), POTENTIALS),
     "log_prob": (lambda scores: crf.log_prob(scores, LABELS, lengths=LENGTHS), POTENTIALS),
     "marginals": (lambda scores: crf.marginals(scores, lengths=LENGTHS).frame, POTENTIALS),
