@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from qlayers.global_pooling import average_pool, max_pool
 from qlayers.histogram import gaussian_histogram_pool, triangular_histogram_pool
 from qlayers.quantile import quantile_pool
+from qlayers.wasserstein import wasserstein_distance
 
 if TYPE_CHECKING:
     from qlayers.layers import AverageLayer, GaussianHistogramLayer, MaxLayer, QuantileLayer, TriangularHistogramLayer
@@ -21,6 +22,7 @@ __all__ = [
     "max_pool",
     "quantile_pool",
     "triangular_histogram_pool",
+    "wasserstein_distance",
 ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from qlayers.biometrics.classical import CLASSICAL
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.files.errors import InputError, NotTrainableError, counted, some_of
-from qlayers.gaze.channels import column, measured
+from qlayers.gaze.channels import column, in_degrees, measured
 from qlayers.gaze.events import find_events
 from qlayers.gaze.recording import MEAN_GAZE, Recording
 from qlayers.gaze.resampling import resample
@@ -22,12 +22,14 @@ class Inputs:
     """
     Attributes:
         needed: the channels that every recording of the run had. The model has learned to do without the others.
+        in_degrees: positions are converted to degrees of visual angle. Otherwise they are in pixels.
         events: where fixations and saccades come from: `tracker`, `threshold`, or nowhere if none are needed.
     """
 
     rate: float
     channels: list[str]
     needed: list[str]
+    in_degrees: bool = False
     events: str = ""
 
     @classmethod
@@ -43,19 +45,22 @@ class Inputs:
         everywhere = set(channels).intersection(*map(measured, recordings))
         # The lowest rate, because samples made up by interpolation would give a slower recording away.
         rate = config.inputs.rate or min(recording.rate for recording in recordings)
-        inputs = cls(rate, channels, [name for name in channels if name in everywhere])
+        events = ""
         if classical and classical.needs_events:
-            labelled = all(recording.in_saccade is not None for recording in recordings)
-            inputs = dataclasses.replace(inputs, events="tracker" if labelled else "threshold")
-            inputs.check(recordings, NotTrainableError)
+            events = "tracker" if all(recording.in_saccade is not None for recording in recordings) else "threshold"
+        degrees = events == "threshold" or any(recording.in_degrees for recording in recordings)
+        inputs = cls(rate, channels, [name for name in channels if name in everywhere], degrees, events)
+        inputs.check(recordings, NotTrainableError)
+        if events:
             _refuse_few_saccades([inputs(recording) for recording in training], config.method)
         return inputs
 
     def __call__(self, recording: Recording) -> Recording:
         recording = resample(recording, self.rate)
-        samples, in_saccade = np.column_stack([column(recording, name) for name in self.channels]), recording.in_saccade
-        if self.events == "threshold" and recording.screen:
-            samples, in_saccade = recording.screen.degrees(samples), None
+        if self.in_degrees:
+            recording = in_degrees(recording)
+        samples = np.column_stack([column(recording, name) for name in self.channels])
+        in_saccade = recording.in_saccade if self.events == "tracker" else None
         return dataclasses.replace(recording, samples=samples, channels=tuple(self.channels), in_saccade=in_saccade)
 
     def check(self, recordings: Sequence[Recording], error: type[InputError] = InputError) -> None:
@@ -67,10 +72,16 @@ class Inputs:
                     "lacks. Give a recording like those of training, or train with --inputs.channels mean-gaze.",
                     recording.path,
                 )
-            if self.events == "threshold" and recording.screen is None:
+            if self.in_degrees and not recording.in_degrees and recording.screen is None:
                 raise error(
-                    "this method finds saccades in degrees, but the recording has no screen geometry. Give ARFF files "
-                    "with %@METADATA lines for width_px, height_px, width_mm, height_mm and distance_mm.",
+                    "the model works in degrees, but the recording is in pixels, with no screen geometry. Give a file "
+                    "in degrees, or ARFF with %@METADATA for width_px, height_px, width_mm, height_mm and distance_mm.",
+                    recording.path,
+                )
+            if recording.in_degrees and not self.in_degrees:
+                raise error(
+                    "the model was trained on pixels, but the recording is in degrees. Give a recording like those of "
+                    "training, or train on recordings like this one.",
                     recording.path,
                 )
             if self.events == "tracker" and recording.in_saccade is None:

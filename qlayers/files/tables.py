@@ -19,6 +19,7 @@ from qlayers.files.text import read_text, write_text
 
 _SEPARATORS = "\t,;| "
 _MOST_TITLE_LINES = 100
+_NO_NUMBER = ("", "NaN", "nan", "NAN", "NA", "#N/A")
 _NUMBER = re.compile(r'\s*"?[-+]?[\d.,]+([eE][-+]?\d+)?"?\s*')
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 # A spreadsheet would run such text as a formula. It is written behind an apostrophe, and read without.
@@ -50,16 +51,17 @@ class Table:
         return [cell[1:] if cell[0:1] == "'" and _LIKE_FORMULA.match(cell) else cell for cell in cells]
 
     def numbers(self, columns: Sequence[str], *, blank: float | None = None) -> Float[np.ndarray, "rows columns"]:
-        """Finite numbers, written with decimal points or decimal commas. Empty cells become `blank`, if given."""
-        chosen = self.cells.reindex(columns=columns, fill_value="")
-        if (chosen.dtypes == np.float64).all():
-            return chosen.to_numpy()
-        cells = chosen.to_numpy(object)
+        """Finite numbers, with decimal points or decimal commas. Empty cells and NaN become `blank`, if given."""
+        if (self.cells.dtypes == np.float64).all():
+            numbers = self.cells.reindex(columns=columns).to_numpy()
+            if blank is not None or not np.isnan(numbers).any():
+                return numbers if blank is None else np.where(np.isnan(numbers), blank, numbers)
+        cells = self.cells.reindex(columns=columns, fill_value="").astype(str).fillna("NaN").to_numpy(object)
         try:
             numbers = pd.to_numeric(cells.ravel()).astype(float).reshape(cells.shape)
         except ValueError:
             numbers = self._with_decimal_commas(cells, columns)
-        empty = (cells == "") & (blank is not None)
+        empty = np.isin(cells, _NO_NUMBER) & (blank is not None)
         for row, column in np.argwhere(~np.isfinite(numbers) & ~empty):
             found = repr(cells[row, column]) if cells[row, column] else "empty"
             raise self.error(row, f"{columns[column]} is {found}, not a number. Correct it, or remove the row.")
@@ -85,8 +87,18 @@ class Table:
         return pd.to_numeric(flat.str.replace(",", "."), errors="coerce").to_numpy(float).reshape(cells.shape)
 
 
-def read_table(path: Path, *, kind: str, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Table:
-    """Reads the named columns, in any letter case, from below the line that names most of them."""
+def read_table(
+    path: Path,
+    *,
+    kind: str,
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    samples_of: tuple[str, list[str]] | None = None,
+) -> Table:
+    """Reads the named columns, in any letter case, from below the line that names most of them.
+
+    `samples_of` marks a tracker's table of numbers. It holds the file's name, and the notes to warn in if it is cut.
+    """
     lines = read_text(path).split("\n")
     known = {name.casefold(): name for name in (*required, *optional)}
 
@@ -111,7 +123,11 @@ def read_table(path: Path, *, kind: str, required: Sequence[str] = (), optional:
         raise InputError(f"two columns are named {twice[0]}. Remove or rename one.", path, index + 1)
     while not header[-1]:
         header.pop()
-    return Table(path, _cells(path, lines, index + 1, separator, header)[present])
+    plain = None
+    if samples_of:
+        lines = without_cut_line(lines, len(header), *samples_of)
+        plain = _plain_numbers(lines, index + 1, separator, header)
+    return Table(path, (_cells(path, lines, index + 1, separator, header) if plain is None else plain)[present])
 
 
 def read_headerless(path: Path, lines: list[str], *, kind: str, columns: Sequence[str]) -> Table:
@@ -137,11 +153,13 @@ def without_cut_line(lines: list[str], fields: int, name: str, notes: list[str])
 
 
 def _plain_numbers(lines: list[str], first: int, separator: str, columns: Sequence[str]) -> pd.DataFrame | None:
-    """Rows of nothing but finite numbers, as trackers write them, read ten times as fast as by `_cells`."""
+    """Rows of nothing but numbers and NaN, as trackers write them, read ten times as fast as by `_cells`."""
     filled = [number for number, line in enumerate(lines[first:], first + 1) if line]
+    if not filled:
+        return None
     try:
         numbers = np.loadtxt(lines[first:], delimiter=separator, comments=None, ndmin=2)
-        return pd.DataFrame(numbers, index=filled, columns=columns) if np.isfinite(numbers).all() else None
+        return None if np.isinf(numbers).any() else pd.DataFrame(numbers, index=filled, columns=columns)
     except ValueError:
         return None
 

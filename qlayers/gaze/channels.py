@@ -1,5 +1,7 @@
 """Which channels a recording has, and those that follow from them."""
 
+import dataclasses
+
 import numpy as np
 from jaxtyping import Float
 
@@ -19,6 +21,16 @@ def column(recording: Recording, name: str) -> Float[np.ndarray, " T"]:
     if name in MEAN_GAZE:
         return _mean_of_eyes(column(recording, f"left_{name}"), column(recording, f"right_{name}"))
     return np.full(len(recording.samples), np.nan, np.float32)
+
+
+def in_degrees(recording: Recording) -> Recording:
+    """Converts pixels, if the geometry is known."""
+    if recording.in_degrees or recording.screen is None:
+        return recording
+    samples = recording.samples.copy()
+    for x in (index for index, name in enumerate(recording.channels) if name.endswith("x")):
+        samples[:, x : x + 2] = recording.screen.degrees(samples[:, x : x + 2])
+    return dataclasses.replace(recording, samples=samples, in_degrees=True)
 
 
 def _mean_of_eyes(left: Float[np.ndarray, " T"], right: Float[np.ndarray, " T"]) -> Float[np.ndarray, " T"]:

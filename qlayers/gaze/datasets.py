@@ -12,10 +12,10 @@ from tqdm.auto import tqdm
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.tables import read_table
 from qlayers.files.text import read_text
-from qlayers.gaze import diem, gazecom
+from qlayers.gaze import diem, gazebase, gazecom
 from qlayers.gaze.recording import LABELS, Dataset, Recording, cut_as_asked
 
-_NAME_PATTERNS = f"{diem.NAME_PATTERN} or {gazecom.NAME_PATTERN}"
+_NAME_PATTERNS = f"{diem.NAME_PATTERN}, {gazecom.NAME_PATTERN} or {gazebase.NAME_PATTERN}"
 
 
 def read_dataset(path: Path, *, labelled: bool = True) -> Dataset:
@@ -40,7 +40,10 @@ def read_dataset(path: Path, *, labelled: bool = True) -> Dataset:
 
 
 def _read_file(file: Path, name: str, notes: list[str]) -> Recording:
-    recording = (gazecom.read_gazecom if _is_arff(file) else diem.read_diem)(file, name, notes)
+    if _is_arff(file):
+        recording = gazecom.read_gazecom(file, name, notes)
+    else:
+        recording = (gazebase.read_gazebase if _is_gazebase(file) else diem.read_diem)(file, name, notes)
     if not recording.has_gaze:
         raise InputError("every sample is missing. Remove the recording.", file)
     return recording
@@ -50,12 +53,21 @@ def _is_arff(file: Path) -> bool:
     return file.name.casefold().endswith(gazecom.SUFFIXES)
 
 
+def _is_gazebase(file: Path) -> bool:
+    """By its name, or by its header."""
+    if gazebase.FILE_NAME.fullmatch(file.name):
+        return True
+    is_csv = file.name.casefold().endswith((".csv", ".csv.xz"))
+    return is_csv and {"n", "x", "y"} <= set(re.findall(r"\w+", read_text(file)[:2000].casefold()))
+
+
 def _is_recording(file: Path) -> bool:
-    return _is_arff(file) or (file.suffix.casefold() == ".txt" and "path" not in read_text(file).casefold())
+    may_be_one = file.suffix.casefold() == ".txt" or _is_gazebase(file)
+    return _is_arff(file) or (may_be_one and "path" not in read_text(file).casefold())
 
 
 def _tells_its_subject(file: Path) -> bool:
-    return any(reader.FILE_NAME.fullmatch(file.name) for reader in (diem, gazecom))
+    return any(reader.FILE_NAME.fullmatch(file.name) for reader in (diem, gazecom, gazebase))
 
 
 def _read_folder(folder: Path, labelled: bool, notes: list[str]) -> list[Recording]:
@@ -67,7 +79,7 @@ def _read_folder(folder: Path, labelled: bool, notes: list[str]) -> list[Recordi
     if not files:
         raise InputError(
             f"found no recordings named {_NAME_PATTERNS} in this folder or below. "
-            "Give a DIEM or GazeCom folder, or a manifest that lists the files.",
+            "Give a DIEM, GazeCom or GazeBase folder, or a manifest that lists the files.",
             folder,
         )
     others = sorted(set(found) - set(files))
@@ -80,7 +92,7 @@ def _read_folder(folder: Path, labelled: bool, notes: list[str]) -> list[Recordi
 def _may_be_gaze(file: Path) -> bool:
     """Tells a recording from a folder's other text files, by its last whole line."""
     if file.suffix.casefold() != ".txt":
-        return _is_arff(file)
+        return _is_recording(file)
     return any(len(re.findall(rb"[\d.]+", line)) >= 9 for line in file.read_bytes().strip().splitlines()[-2:])
 
 

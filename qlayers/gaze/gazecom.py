@@ -10,14 +10,12 @@ from qlayers.files.errors import InputError
 from qlayers.files.tables import read_headerless, without_cut_line
 from qlayers.files.text import read_text
 from qlayers.gaze.recording import MEAN_GAZE, Recording
-from qlayers.gaze.resampling import evenly_spaced
+from qlayers.gaze.resampling import evenly_spaced, sampling_rate
 from qlayers.gaze.screen import Screen
 
 FILE_NAME = re.compile(r"(?P<subject>[^._][^_]*)_(?P<stimulus>.+)\.arff(\.xz)?", re.IGNORECASE)
 NAME_PATTERN = "<subject>_<video>.arff"
 SUFFIXES = (".arff", ".arff.xz")
-_LONGEST_GAP = 60.0  # seconds; more is a typing error rather than lost gaze
-_RATES = (5, 5000)
 
 
 def read_gazecom(file: Path, name: str, notes: list[str]) -> Recording:
@@ -33,27 +31,14 @@ def read_gazecom(file: Path, name: str, notes: list[str]) -> Recording:
     rows = without_cut_line(rows, len(columns), name, notes)
     table = read_headerless(file, rows, kind="a GazeCom recording", columns=columns)
 
-    microseconds = table.numbers(["time"])[:, 0]
-    steps = np.diff(microseconds) / 1e6
-    for row in np.flatnonzero((steps < 0) | (steps > _LONGEST_GAP)):
-        raise table.error(
-            row + 1,
-            f"time {microseconds[row + 1]:.0f} follows {microseconds[row]:.0f}. Time must rise, by {_LONGEST_GAP:g} s "
-            "at most: correct the row, or split the file here.",
-        )
-    if not len(steps) or not 1 / _RATES[1] <= np.median(steps) <= 1 / _RATES[0]:
-        raise InputError(
-            f"time gives no rate from {_RATES[0]} to {_RATES[1]} Hz. Give two rows or more, with time in microseconds.",
-            file,
-        )
+    rate = sampling_rate(table, "time", "microseconds")
     position = table.numbers(MEAN_GAZE, blank=np.nan)
     for row, _ in np.argwhere(np.abs(position) > 1e9):
         raise table.error(row, "a value is too large for a position. Correct it, or remove the row.")
     # Some lost samples keep a positive confidence, and lie at (0, 0).
     missing = np.isnan(position).any(1) | (position == 0).all(1) | (table.numbers(["confidence"], blank=1)[:, 0] <= 0)
 
-    rate = float(round(1 / np.median(steps)))
-    samples = evenly_spaced(microseconds / 1e6, np.where(missing[:, None], np.nan, position), rate)
+    samples = evenly_spaced(table.numbers(["time"])[:, 0] / 1e6, np.where(missing[:, None], np.nan, position), rate)
     named = FILE_NAME.fullmatch(file.name)
     subject, stimulus = (named["subject"], named["stimulus"]) if named else ("", "")
     return Recording(samples, MEAN_GAZE, rate, name, subject, stimulus, screen=_screen(header, file))

@@ -32,7 +32,8 @@ class Recording:
         first: how many samples of the file come before these.
         origin: a hash of the whole file's samples, which a copy or a cut of it keeps.
         in_saccade: where the tracker itself marked a saccade, if the file says.
-        screen: the geometry, if the file says. Positions are in pixels either way.
+        screen: the geometry, if the file says.
+        in_degrees: positions are degrees of visual angle, not pixels.
     """
 
     samples: Float[np.ndarray, "T channels"]
@@ -47,6 +48,7 @@ class Recording:
     origin: str = ""
     in_saccade: Bool[np.ndarray, " T"] | None = None
     screen: Screen | None = None
+    in_degrees: bool = False
 
     def __post_init__(self) -> None:
         for label in LABELS:

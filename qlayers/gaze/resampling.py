@@ -9,9 +9,32 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float, Int
 
+from qlayers.files.errors import InputError
+from qlayers.files.tables import Table
 from qlayers.gaze.recording import Recording
 
 _JITTER = 0.01  # seconds by which a tracker's sample may be early or late
+_LONGEST_GAP = 60.0  # seconds; more is a typing error rather than lost gaze
+_RATES = (5, 5000)
+_PER_SECOND = {"milliseconds": 1e3, "microseconds": 1e6}
+
+
+def sampling_rate(table: Table, column: str, unit: str) -> float:
+    """The usual rate of a column of times, which must not fall or leap."""
+    times = table.numbers([column])[:, 0]
+    steps = np.diff(times) / _PER_SECOND[unit]
+    for row in np.flatnonzero((steps < 0) | (steps > _LONGEST_GAP)):
+        raise table.error(
+            row + 1,
+            f"{column} {times[row + 1]:.0f} follows {times[row]:.0f}. Time must rise, by {_LONGEST_GAP:g} s at most: "
+            "correct the row, or split the file here.",
+        )
+    if not len(steps) or not 1 / _RATES[1] <= np.median(steps) <= 1 / _RATES[0]:
+        raise InputError(
+            f"{column} gives no rate from {_RATES[0]} to {_RATES[1]} Hz. Give two rows or more, with time in {unit}.",
+            table.path,
+        )
+    return float(round(1 / np.median(steps)))
 
 
 def evenly_spaced(
