@@ -76,7 +76,7 @@ class Rectified(WideNetwork):
         self, x: Float[Array, "B T channels"], real: Bool[Array, "B T"], counted: Bool[Array, "B T"]
     ) -> Float[Array, "B features"]:
         x = jnp.where(real[..., None], x, 0)
-        return self.pool(nnx.relu(jnp.concatenate([x, self.conv(x)], -1)), mask=counted)
+        return self.pool(nnx.relu(jnp.concatenate([x, self.conv(x)], -1)), mask=counted).reshape(len(x), -1)
 
 
 class TwoDepths(WideNetwork):

@@ -1,17 +1,20 @@
 """The biometrics commands."""
 
 import argparse
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from qlayers.biometrics import check, evaluate, predict, train
+from qlayers.biometrics import Gallery, check, evaluate, predict, train
 from qlayers.biometrics.config import BiometricsConfig
+from qlayers.biometrics.gallery import DEFAULT_FAR
 from qlayers.runs.command import Parser, exit_statuses, training_command
 from qlayers.runs.job import describe_device
 
-_DATA = "a DIEM or GazeCom folder, one recording, or a CSV manifest with path and subject"
+_DATA = "a DIEM, GazeCom or GazeBase folder, one recording, or a CSV manifest with path and subject"
 
 
 def train_biometrics(arguments: Sequence[str] | None = None) -> None:
@@ -27,18 +30,27 @@ def apply_biometrics(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(
         "apply_biometrics", "Applies a trained model to new recordings.", "predict --model runs/diem --data a.txt"
     )
-    parser.usage = "%(prog)s ACTION --model DIR --data PATH [options]"
+    parser.usage = "%(prog)s ACTION --model DIR [options]"
     actions = parser.add_subparsers(metavar="ACTION", required=True, prog=parser.prog)
 
     def action(name: str, purpose: str, example: str) -> Parser:
-        added = actions.add_parser(name, help=purpose, description=purpose, example=f"--model runs/diem {example}")
-        added.add_argument("--model", metavar="DIR", required=True, help="a run folder of train_biometrics")
+        added = actions.add_parser(name, help=purpose, description=purpose, example=f"--model runs/mine {example}")
+        added.add_argument("--model", metavar="DIR", required=name != "forget", help="a run folder of train_biometrics")
         return added
+
+    def gallery_action(name: str, purpose: str, example: str, act: Callable[[argparse.Namespace], None]) -> Any:
+        added = action(name, purpose, f"--gallery people.db {example}")
+        added.set_defaults(act=act)
+        added.add_argument("--gallery", metavar="FILE", required=True, help="the file of enrolled people")
+        return added.add_argument
+
+    recordings: dict = {"metavar": "PATH", "nargs": "+", "action": "extend", "required": True}
+    rate: dict = {"metavar": "RATE", "type": float, "default": DEFAULT_FAR}
 
     naming = action("predict", "name the most likely people, with probabilities", "--data a.txt b.txt --together")
     naming.set_defaults(act=_predict)
     add = naming.add_argument
-    add("--data", metavar="PATH", nargs="+", action="extend", required=True, help="recordings, folders or manifests")
+    add("--data", **recordings, help="recordings, folders or manifests")
     add("--together", action="store_true", help="all recordings are of one person, so give one answer")
     add("--top", metavar="N", type=int, default=3, help="how many people to name (default: 3)")
     add("--out", metavar="FILE", help="a CSV to write (default: print the answers)")
@@ -51,6 +63,27 @@ def apply_biometrics(arguments: Sequence[str] | None = None) -> None:
     add("--splits", metavar="FILE", help="a split file, whose test part alone is scored")
     add("--out", metavar="DIR", help="a folder for the metrics, the predictions and a report")
     add("--overwrite", action="store_true", help="replace those files if they exist")
+
+    add = gallery_action("enrol", "add recordings of a person to a gallery", "--subject Ada --data a.csv b.csv", _enrol)
+    add("--data", **recordings, help="recordings, folders or manifests")
+    add("--subject", metavar="NAME", help="whose they all are (default: what the file names or the manifest say)")
+
+    add = gallery_action(
+        "verify", "accept or reject a claim; exits 1 on a rejection", "--subject Ada --data c.csv", _verify
+    )
+    add("--data", **recordings, help="one person's recordings, which count together")
+    add("--subject", metavar="NAME", required=True, help="who they claim to be")
+    add("--far", **rate, help="the share of impostors that may be accepted (default: %(default)s)")
+
+    add = gallery_action(
+        "identify", "rank the gallery, and name the person or answer unknown", "--data c.csv", _identify
+    )
+    add("--data", **recordings, help="one person's recordings, which count together")
+    add("--far", **rate, help="the share of strangers that may be taken for anybody (default: %(default)s)")
+    add("--top", metavar="N", type=int, default=5, help="how many people to rank (default: 5)")
+
+    add = gallery_action("forget", "remove a person from a gallery, without a trace", "--subject Ada", _forget)
+    add("--subject", metavar="NAME", required=True, help="whom to remove")
 
     with exit_statuses(parser.prog):
         parsed = parser.parse_args(arguments)
@@ -75,3 +108,32 @@ def _evaluate(parsed: argparse.Namespace) -> None:
     evaluate(parsed.model, parsed.data, splits=parsed.splits, out=parsed.out, overwrite=parsed.overwrite)
     if parsed.out is not None:
         print(f"Report: {Path(parsed.out, 'report.html').resolve()}")
+
+
+def _enrol(parsed: argparse.Namespace) -> None:
+    for subject, seconds in Gallery(parsed.gallery, parsed.model).enrol(parsed.data, subject=parsed.subject).items():
+        print(f"Enrolled {subject}, with {seconds:.0f} s of gaze in all.")
+
+
+def _verify(parsed: argparse.Namespace) -> None:
+    result = Gallery(parsed.gallery, parsed.model).verify(parsed.data, subject=parsed.subject, far=parsed.far)
+    print(*result.notes, f"Score: {result.score:.3f}", sep="\n")
+    print(f"Threshold: {result.threshold:.3f}, for --far {parsed.far:g} and {result.seconds:.0f} s of gaze")
+    print(f"Decision: {'accepted' if result.accepted else 'rejected'}")
+    if not result.accepted:
+        sys.exit(1)
+
+
+def _identify(parsed: argparse.Namespace) -> None:
+    result = Gallery(parsed.gallery, parsed.model).identify(parsed.data, far=parsed.far, top=parsed.top)
+    print(*result.notes, sep="\n")
+    for rank, (subject, score) in enumerate(result.ranking, 1):
+        print(f"{rank}. {subject} {score:.3f}")
+    if result.threshold is not None:
+        print(f"Threshold: {result.threshold:.3f}, for --far {parsed.far:g} and {result.seconds:.0f} s of gaze")
+        print("Decision: " + ("unknown" if result.subject is None else f"identified as {result.subject}"))
+
+
+def _forget(parsed: argparse.Namespace) -> None:
+    Gallery(parsed.gallery, parsed.model).forget(parsed.subject)
+    print(f"Forgot {parsed.subject}.")

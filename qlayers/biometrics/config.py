@@ -27,7 +27,7 @@ class NetworkConfig(Section):
     architecture: Literal["wide", "table1", "table1-pooled", "gru"] = "table1"
     """wide (one layer), table1, table1-pooled (with intermediate pooling) or gru."""
     filters: int = Field(default=512, ge=1, le=2048)
-    """The filters of wide."""
+    """The random filters of wide and of verify."""
     aggregation: Literal["quantile", "maximum", "average", "wang", "sedighi"] = "quantile"
     """How a convolutional network sums up time: quantile, maximum, average, wang or sedighi."""
     quantiles: int = Field(default=16, ge=1, le=1024)
@@ -56,7 +56,7 @@ class NetworkConfig(Section):
 
 class BiometricsTrainingConfig(TrainingConfig):
     batch_size: int = Field(default=32, ge=1)
-    """Crops or recordings in a step."""
+    """Crops, recordings or groups of saccades in a step."""
     crop: int = Field(default=200, ge=0)
     """The samples in a random crop; 0 trains on whole recordings."""
 
@@ -68,6 +68,19 @@ class SimulatorConfig(Section):
     """Simulated videos, which everybody watches."""
     seconds: float = Field(default=20.0, ge=1)
     """The length of the longest simulated video."""
+    rate: float = Field(default=30.0, ge=5, le=5000)
+    """Simulated samples a second."""
+
+
+class VerificationConfig(Section):
+    comparison: Literal["cosine", "wasserstein"] = "cosine"
+    """How gaze is compared: by the cosine of averaged embeddings, or the wasserstein distance of quantile functions."""
+    normalise: bool = True
+    """Measure each score against those that its two sides get with the training people."""
+    dimensions: int = Field(default=256, ge=1, le=2048)
+    """How many numbers verify keeps from its filters."""
+    group: int = Field(default=6, ge=2)
+    """How many saccades (verify) or crops (ekyt) of one person are drawn together."""
 
 
 class StudyConfig(Section):
@@ -87,11 +100,12 @@ class StudyConfig(Section):
 
 class BiometricsConfig(RunConfig):
     task: Literal["biometrics"] = "biometrics"
-    method: Literal["network", "kinnunen", "landwehr", "abdelwahab", "holland", "rigas"] = "network"
-    """network, or a classical method: kinnunen, landwehr, abdelwahab, holland or rigas."""
+    method: Literal["network", "kinnunen", "landwehr", "abdelwahab", "holland", "rigas", "verify", "ekyt"] = "network"
+    """network; kinnunen, landwehr, abdelwahab, holland or rigas; or, for people never seen, verify or ekyt."""
     inputs: InputsConfig = InputsConfig()
     network: NetworkConfig = NetworkConfig()
     training: BiometricsTrainingConfig = BiometricsTrainingConfig()
+    verification: VerificationConfig = VerificationConfig()
     simulator: SimulatorConfig = SimulatorConfig()
     study: StudyConfig = StudyConfig()
 
@@ -100,7 +114,41 @@ class BiometricsConfig(RunConfig):
         chosen = (self.method, self.network.architecture, self.network.aggregation, self.network.head)
         if self.study.budget and chosen != ("network", "table1", "quantile", "gradient"):
             raise ValueError("a study chooses the method and the network itself, so start from --config study")
+        needs_quantiles = self.method == "verify" or (self.verifies and self.verification.comparison == "wasserstein")
+        if needs_quantiles and self.network.aggregation != "quantile":
+            raise ValueError("verify and wasserstein need quantiles, so set network.aggregation to quantile")
+        if self.method == "ekyt" and self.training.batch_size < 2 * self.verification.group:
+            raise ValueError("a batch of ekyt needs two people, so raise training.batch_size to two groups or more")
         return self
+
+    @property
+    def verifies(self) -> bool:
+        """Whether the model is for people whom it has never seen."""
+        return self.method in ("verify", "ekyt")
+
+    def ignores(self, field: str) -> bool:
+        section, _, name = field.partition(".")
+        network, is_network = self.network, self.method == "network"
+        descends = self.verifies or (is_network and network.head != "discriminant-only")
+        pools = self.method == "ekyt" or (is_network and network.architecture != "gru")
+        is_wide = is_network and network.architecture == "wide"
+        if section == "network":
+            has_levels = pools and network.aggregation == "quantile"
+            return not {
+                "filters": is_wide or self.method == "verify",
+                "aggregation": pools,
+                "quantiles": has_levels,
+                "initial_levels": has_levels,
+                "band": is_wide and has_levels,
+                "bins": pools and network.aggregation in ("wang", "sedighi"),
+                "dropout": descends and self.method != "ekyt",
+                "beta_penalty": descends and is_network and network.architecture.startswith("table1"),
+                "window_seconds": is_network and network.head != "gradient",
+            }.get(name, is_network)
+        if field == "training.crop" and is_network and (network.aggregation == "maximum" or not pools):
+            return False  # these score by crops
+        used = {"training": descends, "verification": self.verifies, "study": bool(self.study.budget)}
+        return not used.get(section, True)
 
     @property
     def goes_on_by_itself(self) -> bool:

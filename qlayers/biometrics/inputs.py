@@ -48,7 +48,7 @@ class Inputs:
         events = ""
         if classical and classical.needs_events:
             events = "tracker" if all(recording.in_saccade is not None for recording in recordings) else "threshold"
-        degrees = events == "threshold" or any(recording.in_degrees for recording in recordings)
+        degrees = events == "threshold" or config.method == "ekyt" or any(each.in_degrees for each in recordings)
         inputs = cls(rate, channels, [name for name in channels if name in everywhere], degrees, events)
         inputs.check(recordings, NotTrainableError)
         if events:

@@ -18,7 +18,7 @@ def without_repeats(parts: Parts, source: Path | None, notes: list[str]) -> Part
                 related[kinship].append((part, recording))
     for group in related.values():
         for (part, one), (other_part, other) in itertools.combinations(group, 2):
-            if (part, one.subject) != (other_part, other.subject) and _overlap(one, other):
+            if (part, one.subject) != (other_part, other.subject) and overlap(one, other):
                 raise NotTrainableError(
                     f"{one.path} ({one.subject}, {part}) and {other.path} ({other.subject}, {other_part}) hold the "
                     "same gaze. Remove one of them.",
@@ -35,6 +35,6 @@ def without_repeats(parts: Parts, source: Path | None, notes: list[str]) -> Part
     return kept
 
 
-def _overlap(one: Recording, other: Recording) -> bool:
+def overlap(one: Recording, other: Recording) -> bool:
     in_time = one.origin == other.origin and one.start < other.end and other.start < one.end
     return in_time or (len(one.samples) == len(other.samples) and one.digest == other.digest)

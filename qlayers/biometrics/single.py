@@ -9,6 +9,10 @@ from qlayers.runs.job import Job
 from qlayers.runs.report import write_report
 
 
+def run_single(job: Job[BiometricsConfig], split: Split, notes: list[str]) -> None:
+    finish(fitted(job, split), job, split, notes)
+
+
 def fitted(job: Job[BiometricsConfig], split: Split, label: str = "training") -> Identifier:
     """The folder's model, which is trained first if it is not there."""
     if (job.folder.path / "model.json").is_file():
@@ -23,9 +27,7 @@ def finish(model: Identifier, job: Job[BiometricsConfig], split: Split, notes: l
     metrics = evaluation.metrics() | {
         "validation_error": model.validation["validation_error"],
         "validates_on_ends": split.validates_on_ends,
-        "people_left_out": len(split.people_left_out),
-        "recordings": {part: len(recordings) for part, recordings in split.parts.items()},
-        "recordings_not_in_splits": split.recordings_not_named,
+        **split.counts(),
         "simulated": job.folder.simulated,
         "notes": notes,
     }

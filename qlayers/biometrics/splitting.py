@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -22,6 +23,13 @@ class Split:
     recordings_not_named: int
     validates_on_ends: bool
 
+    def counts(self) -> dict[str, Any]:
+        return {
+            "people_left_out": len(self.people_left_out),
+            "recordings": {part: len(recordings) for part, recordings in self.parts.items()},
+            "recordings_not_in_splits": self.recordings_not_named,
+        }
+
     def table(self) -> pd.DataFrame:
         """Given back as `--splits`, this makes the same split."""
         columns = ("path", "subject", "stimulus", "session", "start", "end")
@@ -32,7 +40,7 @@ class Split:
 def split_dataset(dataset: Dataset, splits: Path | None, config: InputsConfig, seed: int, notes: list[str]) -> Split:
     """Applies the split file, or a seeded rule. Appends to `notes` what it did, and whom it left out."""
     file = None if splits is None else read_splits(splits, notes, prefer="split", also=("start", "end"))
-    recordings = _with_enough_videos(dataset, config.min_videos, notes)
+    recordings = with_enough_videos(dataset, config.min_videos, notes)
     if file is None:
         parts, not_named = seeded_parts(recordings, seed, notes), 0
     else:
@@ -68,7 +76,7 @@ def split_dataset(dataset: Dataset, splits: Path | None, config: InputsConfig, s
     return Split(parts, sorted(people_in(dataset.recordings) - people), not_named, on_ends)
 
 
-def _with_enough_videos(dataset: Dataset, least: int, notes: list[str]) -> list[Recording]:
+def with_enough_videos(dataset: Dataset, least: int, notes: list[str]) -> list[Recording]:
     videos = defaultdict(set)
     for recording in dataset.recordings:
         videos[recording.subject].add(recording.stimulus or recording.path)

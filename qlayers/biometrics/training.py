@@ -3,18 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qlayers.biometrics.applying import load
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.evaluation import headlines
-from qlayers.biometrics.identifier import Identifier, inputs_for
-from qlayers.biometrics.single import finish, fitted
+from qlayers.biometrics.identifier import inputs_for
+from qlayers.biometrics.single import run_single
 from qlayers.biometrics.splitting import Split, split_dataset
+from qlayers.biometrics.stored import BiometricsRun, load
 from qlayers.biometrics.study.running import check_study, run_study, verdicts
+from qlayers.biometrics.verification import evaluation as verification
+from qlayers.biometrics.verification.running import run_verification
+from qlayers.biometrics.verification.splitting import split_by_person
+from qlayers.biometrics.verification.verifier import refuse_slower
+from qlayers.files.errors import NotTrainableError
 from qlayers.gaze.datasets import describe, read_dataset
 from qlayers.gaze.recording import Dataset
-from qlayers.gaze.simulator import simulate_dataset
+from qlayers.gaze.simulator import as_visits, simulate_dataset
+from qlayers.runs.config import flag_of
 from qlayers.runs.job import Job, PathLike, plan_job, readiness
-from qlayers.runs.run import Run
 
 
 def train(
@@ -26,12 +31,12 @@ def train(
     out: PathLike | None = None,
     resume: bool = False,
     overwrite: bool = False,
-) -> Run[BiometricsConfig, Identifier]:
+) -> BiometricsRun:
     """Trains a model, tests it, and writes a run folder. Bad input raises `InputError` before any training.
 
     Args:
         config: a recipe's name or a TOML file. The default is `default`, or `demo` without data.
-        data: a DIEM or GazeCom folder, one recording or a manifest. Left out, the data is simulated.
+        data: a DIEM, GazeCom or GazeBase folder, one recording or a manifest. Left out, the data is simulated.
         splits: a CSV that says what trains, validates and tests. Left out, the split is seeded.
         settings: config fields to override, such as `{"seed": 1, "training.steps": 500}`.
         out: the run folder. The default is a new one in `runs/`.
@@ -43,12 +48,14 @@ def train(
     split = _split(dataset, job, notes)
     job.start((f"{each.subject}:{each.digest}".encode() for each in dataset.recordings), split.table())
     print(*notes, f"Run folder: {job.folder.path}", sep="\n", flush=True)
-    if not job.folder.finished and job.config.study.budget:
-        run_study(job, split, notes)
-    elif not job.folder.finished:
-        finish(fitted(job, split), job, split, notes)
+    if job.config.verifies:
+        carry_out, summary = run_verification, verification.headlines
+    else:
+        carry_out, summary = (run_study, verdicts) if job.config.study.budget else (run_single, headlines)
+    if not job.folder.finished:
+        carry_out(job, split, notes)
     run = load(job.folder.path)
-    print(*(verdicts if job.config.study.budget else headlines)(run.metrics), sep="\n")
+    print(*summary(run.metrics), sep="\n")
     return run
 
 
@@ -73,15 +80,25 @@ def _plan(config: PathLike | None, data: PathLike | None, **options: Any) -> Job
 def _read(job: Job[BiometricsConfig]) -> tuple[Dataset, list[str]]:
     if job.data is None:
         dataset = simulate_dataset(**job.config.simulator.model_dump(), seed=job.config.seed)
+        dataset = as_visits(dataset) if job.config.verifies else dataset
     else:
         dataset = read_dataset(job.data)
-    return dataset, [*job.heading(), describe(dataset), *dataset.notes]
+    idle = [
+        f"Warning: {flag_of(field)} has no effect with this method and these settings."
+        for field in job.overridden
+        if job.config.ignores(field)
+    ]
+    return dataset, [*job.heading(), *idle, describe(dataset), *dataset.notes]
 
 
 def _split(dataset: Dataset, job: Job[BiometricsConfig], notes: list[str]) -> Split:
     """Also makes sure that the recordings suit the method."""
-    split = split_dataset(dataset, job.splits, job.config.inputs, job.config.seed, notes)
-    notes += inputs_for(split, job.config).notes([each for part in split.parts.values() for each in part])
+    rule = split_by_person if job.config.verifies else split_dataset
+    split = rule(dataset, job.splits, job.config.inputs, job.config.seed, notes)
+    inputs, recordings = inputs_for(split, job.config), [each for part in split.parts.values() for each in part]
+    notes += inputs.notes(recordings)
+    if job.config.verifies:
+        refuse_slower(recordings, inputs.rate, NotTrainableError)
     if job.config.study.budget:
         check_study(split, job.config)
     return split

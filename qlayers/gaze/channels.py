@@ -23,6 +23,10 @@ def column(recording: Recording, name: str) -> Float[np.ndarray, " T"]:
     return np.full(len(recording.samples), np.nan, np.float32)
 
 
+def mean_gaze(recording: Recording) -> Float[np.ndarray, "T 2"]:
+    return np.column_stack([column(recording, axis) for axis in MEAN_GAZE])
+
+
 def in_degrees(recording: Recording) -> Recording:
     """Converts pixels, if the geometry is known."""
     if recording.in_degrees or recording.screen is None:

@@ -72,6 +72,13 @@ def simulate_dataset(people: int, videos: int, seconds: float, seed: int, rate: 
     return Dataset(recordings, None)
 
 
+def as_visits(dataset: Dataset) -> Dataset:
+    """The simulated videos as sessions, two a day."""
+    videos = sorted({recording.stimulus for recording in dataset.recordings})
+    labels: dict = {video: {"day": str(n // 2 + 1), "session": str(n % 2 + 1)} for n, video in enumerate(videos)}
+    return Dataset([dataclasses.replace(each, **labels[each.stimulus]) for each in dataset.recordings], None)
+
+
 def _watch(
     person: Person, time: Float[np.ndarray, " T"], pace: float, darkness: float, rng: np.random.Generator
 ) -> Float[np.ndarray, "T 6"]:

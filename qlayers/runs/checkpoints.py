@@ -1,15 +1,18 @@
-"""Orbax storage, for the state of training and for finished models."""
+"""Storage, for the state of training and for finished models."""
 
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 from flax import nnx
 
 from qlayers.files.errors import InputError
+
+Arrays = TypeVar("Arrays")
 
 
 def _by_name(tree: Any) -> dict[str, jax.Array]:
@@ -64,6 +67,17 @@ class Checkpoints:
 def save_model(folder: Path, model: nnx.Module) -> None:
     with ocp.StandardCheckpointer() as checkpointer:  # leaving waits for the save
         checkpointer.save(folder.resolve(), _by_name(nnx.state(model)), force=True)
+
+
+def save_arrays(folder: Path, arrays: Any) -> None:
+    """Stores a dataclass of NumPy arrays, whose shapes need not be known to open it."""
+    folder.mkdir(exist_ok=True)
+    np.savez_compressed(folder / "arrays.npz", **vars(arrays))
+
+
+def restore_arrays(folder: Path, kind: type[Arrays]) -> Arrays:
+    with _if_damaged(folder, "Copy the whole run folder again."), np.load(folder / "arrays.npz") as arrays:
+        return kind(**arrays)
 
 
 def restore_model(folder: Path, model: nnx.Module) -> None:

@@ -30,9 +30,11 @@ class TrainingConfig(Section):
     epochs: int = Field(default=0, ge=0)
     """Stop after this many passes over the training data; 0 sets no limit."""
     learning_rate: float = Field(default=1e-3, gt=0)
-    """Adam's learning rate at the first step."""
-    schedule: Literal["cosine", "constant"] = "cosine"
-    """How the learning rate goes on: cosine, down to 0, or constant."""
+    """Adam's highest learning rate."""
+    schedule: Literal["cosine", "constant", "one-cycle"] = "cosine"
+    """How the learning rate goes: cosine, down to 0; constant; or one-cycle, up for 30% of the steps and down."""
+    weight_decay: float = Field(default=0.0, ge=0)
+    """AdamW's decay of the weights."""
     evaluations: int = Field(default=20, ge=1)
     """How many times to score the validation data."""
     checkpoint_seconds: float = Field(default=15.0, ge=0)

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, Self
 
@@ -13,7 +13,7 @@ import pandas as pd
 from qlayers.files.errors import InputError, NotTrainableError
 from qlayers.runs.config import flatten
 from qlayers.runs.folder import RunFolder
-from qlayers.runs.recipes import Config, find_recipe, read_toml, resolve_config
+from qlayers.runs.recipes import Config, field_name, find_recipe, read_toml, resolve_config
 
 PathLike = str | Path
 
@@ -28,6 +28,7 @@ class Job(Generic[Config]):
     splits: Path | None
     folder: RunFolder
     mode: Literal["numbered", "new", "overwrite", "resume"]
+    overridden: Sequence[str] = ()
 
     def heading(self) -> list[str]:
         data = "simulated (no --data was given)" if self.data is None else self.data
@@ -143,9 +144,10 @@ def plan_job(
         if overwrite and source is not None and folder.owns(source):
             raise InputError("--overwrite would replace this input. Copy it out of the run folder first.", source)
     folder = RunFolder(folder.path, simulated=data is None)
+    overridden = [field_name(each) for each in flatten(settings or {})]
     if resume or overwrite:
-        return Job(config, name, data, splits, folder, "resume" if resume else "overwrite")
-    return Job(config, name, data, splits, folder, "numbered" if out is None else "new")
+        return Job(config, name, data, splits, folder, "resume" if resume else "overwrite", overridden)
+    return Job(config, name, data, splits, folder, "numbered" if out is None else "new", overridden)
 
 
 def _sources(data: Path | None, splits: Path | None) -> dict[str, str]:

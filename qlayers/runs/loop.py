@@ -51,10 +51,15 @@ class _State(NamedTuple):
     optimizer: optax.OptState
 
 
+def learning_rates(config: TrainingConfig, steps: int) -> optax.Schedule:
+    peak = config.learning_rate
+    if config.schedule == "one-cycle":
+        return optax.warmup_cosine_decay_schedule(peak / 100, peak, int(0.3 * steps), steps, peak / 1e5)
+    return optax.cosine_decay_schedule(peak, steps) if config.schedule == "cosine" else optax.constant_schedule(peak)
+
+
 def _optimizer(config: TrainingConfig, steps: int) -> optax.GradientTransformation:
-    if config.schedule == "constant":
-        return optax.adam(config.learning_rate)
-    return optax.adam(optax.cosine_decay_schedule(config.learning_rate, steps))
+    return optax.adamw(learning_rates(config, steps), weight_decay=config.weight_decay)
 
 
 @functools.partial(jax.jit, static_argnames=("graph", "loss", "config", "steps"))

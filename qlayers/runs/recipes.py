@@ -48,7 +48,7 @@ def find_recipe(config_type: type[RunConfig], recipe: str | Path) -> Path:
 
 def resolve_config(config_type: type[Config], recipe: Path, overrides: Mapping[str, Any]) -> Config:
     """The recipe's fields, under `overrides`, which are keyed by dotted names such as `training.steps`."""
-    flags: _Fields = {_normal(name): (value, None) for name, value in flatten(overrides).items()}
+    flags: _Fields = {field_name(name): (value, None) for name, value in flatten(overrides).items()}
     given = _layered(_recipe_fields(config_type, recipe), flags)
 
     def error(field: str, message: str) -> InputError:
@@ -75,7 +75,7 @@ def resolve_config(config_type: type[Config], recipe: Path, overrides: Mapping[s
 
 def _recipe_fields(config_type: type[RunConfig], recipe: Path) -> _Fields:
     """Each field's value and the file that set it. A run folder's `[run]` table is a record, not a setting."""
-    fields = {_normal(name): value for name, value in flatten(read_toml(recipe)).items()}
+    fields = {field_name(name): value for name, value in flatten(read_toml(recipe)).items()}
     if (task := str(fields.pop("task", task_of(config_type)))).casefold() != task_of(config_type):
         raise InputError(
             f"task is {task!r}, not {task_of(config_type)!r}. Correct it, or use that task's command.",
@@ -98,7 +98,7 @@ def _layered(below: _Fields, above: _Fields) -> _Fields:
     return below | ({"training.steps": (0, source)} if str(epochs) != "0" else {}) | above
 
 
-def _normal(field: str) -> str:
+def field_name(field: str) -> str:
     return field.casefold().replace("-", "_")
 
 
@@ -108,6 +108,6 @@ def _line(recipe: Path, field: str) -> int | None:
     for number, line in enumerate(read_text(recipe).split("\n"), 1):
         if heading := re.match(r"\s*\[\s*([\w.-]+)\s*\]", line):
             table = heading[1] + "."
-        elif (key := re.match(r"\s*([\w.-]+)\s*=", line)) and _normal(table + key[1]) == field:
+        elif (key := re.match(r"\s*([\w.-]+)\s*=", line)) and field_name(table + key[1]) == field:
             return number
     return None

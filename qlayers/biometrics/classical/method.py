@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
@@ -13,8 +12,8 @@ from jaxtyping import Float
 
 from qlayers.biometrics.calibration import validation_scores
 from qlayers.biometrics.labelled import Labelled
-from qlayers.files.errors import InputError
 from qlayers.gaze.recording import Recording
+from qlayers.runs.checkpoints import restore_arrays, save_arrays
 
 Settings = dict[str, float]
 
@@ -48,14 +47,8 @@ class ClassicalMethod(abc.ABC):
         return tried[0][1], pd.DataFrame([row for row, _ in tried])
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        np.savez_compressed(folder / "arrays.npz", **vars(self))
+        save_arrays(folder, self)
 
     @classmethod
     def restore(cls, folder: Path) -> Self:
-        try:
-            with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
-                return cls(**arrays)
-        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            message = "the stored model is missing or damaged. Copy the whole run folder again."
-            raise InputError(message, folder) from error
+        return restore_arrays(folder, cls)

@@ -33,10 +33,14 @@ class Discriminant:
         spreads, directions = np.linalg.eigh(scatter / count / np.outer(deviations, deviations))
         return cls(np.stack(means), deviations, spreads, directions)
 
+    def whitening(self, shrinkage: float) -> Float[np.ndarray, "features features"]:
+        """Evens out how one person varies, with the correlations shrunk by this share towards none."""
+        return self.directions / self.deviations[:, None] / np.sqrt((1 - shrinkage) * self.spreads + shrinkage)
+
     def layer(self, shrinkage: float) -> tuple[Float[np.ndarray, "features people"], Float[np.ndarray, " people"]]:
-        """Kernel and bias of the log-likelihoods, with the correlations shrunk by this share towards none."""
+        """Kernel and bias of the log-likelihoods."""
         centre = self.means.mean(0)
-        whitening = self.directions / self.deviations[:, None] / np.sqrt((1 - shrinkage) * self.spreads + shrinkage)
+        whitening = self.whitening(shrinkage)
         whitened = (self.means - centre) @ whitening
         kernel = whitening @ whitened.T
         return kernel, -np.square(whitened).sum(1) / 2 - centre @ kernel

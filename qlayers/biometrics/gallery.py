@@ -1,0 +1,250 @@
+"""Enrols, verifies, identifies and forgets people whom the model has never seen."""
+
+import dataclasses
+import decimal
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from qlayers.biometrics.given import Data, given_path, given_paths, read_unlabelled
+from qlayers.biometrics.leaks import overlap
+from qlayers.biometrics.stored import BiometricsRun, opened
+from qlayers.biometrics.verification.scoring import Templates
+from qlayers.biometrics.verification.store import Store, scrub, transaction
+from qlayers.biometrics.verification.thresholds import far_of_one
+from qlayers.biometrics.verification.verifier import Verifier
+from qlayers.files.errors import InputError, counted, some_of, suggestion
+from qlayers.gaze.recording import Recording, composed
+from qlayers.runs.folder import RunFolder
+from qlayers.runs.job import PathLike
+
+DEFAULT_FAR = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Verification:
+    """It is true if accepted: if the score exceeds the threshold. `seconds` is the usable gaze of the probe."""
+
+    accepted: bool
+    score: float
+    threshold: float
+    seconds: float
+    notes: list[str]
+
+    def __bool__(self) -> bool:
+        return self.accepted
+
+
+@dataclasses.dataclass(frozen=True)
+class Identification:
+    """It is true if somebody was named.
+
+    Attributes:
+        subject: who it is. None if the person is unknown, or if there is no threshold.
+        ranking: the best matches with their scores, the best first.
+        threshold: what the best score had to exceed. None if the validation data cannot resolve it, as `notes` say.
+        seconds: the usable gaze of the probe.
+    """
+
+    subject: str | None
+    ranking: list[tuple[str, float]]
+    threshold: float | None
+    seconds: float
+    notes: list[str]
+
+    def __bool__(self) -> bool:
+        return self.subject is not None
+
+
+class Gallery:
+    """The templates of enrolled people, in one file that only its owner can read. Bad input raises `InputError`.
+
+    Args:
+        path: the file, which the first enrolment creates.
+        run: the folder of a `verify` or `ekyt` run, or what `train` or `load` returned. Without it, the gallery can
+            only list and forget people.
+    """
+
+    def __init__(self, path: PathLike, run: PathLike | BiometricsRun | None = None) -> None:
+        self.path = given_path(path, "--gallery")
+        self._verifier: Verifier | None = None
+        self._notes: list[str] = []
+        if run is not None:
+            run, self._notes = opened(run)
+            if not isinstance(run.model, Verifier):
+                cure = "Use predict, or train with --config verify."
+                raise InputError(f"this model knows only the people that it was trained on. {cure}", run.path)
+            if RunFolder(run.path).owns(self.path):
+                raise InputError("this is part of the run. Give another file as --gallery.", self.path)
+            self._verifier = run.model
+
+    @property
+    def subjects(self) -> list[str]:
+        if not self.path.exists() or (self.path.is_file() and not self.path.stat().st_size):
+            return []
+        with transaction(self.path, self._fingerprint) as store:
+            return store.subjects()
+
+    def enrol(self, data: Data, *, subject: str | None = None) -> dict[str, float]:
+        """Adds recordings to their people's templates: all of them or, on any error, none.
+
+        Args:
+            data: recordings, folders or manifests.
+            subject: whose they all are. Left out, the file names or the manifest say it.
+
+        Returns:
+            For each of these people, the seconds of gaze that their template now holds.
+        """
+        notes = list(self._notes)
+        recordings = _named(read_unlabelled(given_paths(data), notes), subject)
+        new, totals = self._model.templates(recordings), {}
+        with transaction(self.path, self._fingerprint, write=True, create=True) as store:
+            rows: dict[str, list[int]] = defaultdict(list)
+            for row, recording in enumerate(recordings):
+                rows[recording.subject] += [row] * _claim(store, recording, notes)
+            for name, own in rows.items():
+                parts = [Templates(*(column[own] for column in new)), *(old for _, old in store.templates(name))]
+                joined = self._model.scorer.joined(parts)
+                store.put([name], joined)
+                totals[name] = float(joined.seconds[0])
+        print(*notes, *self._model.inputs.notes(recordings), sep="\n")
+        return totals
+
+    def verify(self, data: Data, *, subject: str, far: float = DEFAULT_FAR) -> Verification:
+        """Decides whether recordings are of the enrolled `subject`.
+
+        Args:
+            data: one person's recordings, which count together.
+            subject: who they claim to be.
+            far: the share of impostors that may be accepted.
+        """
+        subject, model = _name(subject), self._model
+        recordings, probe, notes = self._probe(data, far)
+        with transaction(self.path, self._fingerprint) as store:
+            _, enrolled = next(store.templates(subject), (None, None))
+            notes += _replays(store, recordings)
+        if enrolled is None:
+            raise self._not_enrolled(subject)
+        lengths = float(enrolled.seconds[0]), float(probe.seconds[0])
+        if (threshold := model.thresholds(*lengths, far)) is None:
+            raise InputError(
+                f"the validation people cannot resolve a false acceptance rate of {far:g} for this length of gaze. "
+                + _lowest(model.thresholds.lowest_far(*lengths)),
+                "--far",
+            )
+        score = float(model.scorer(enrolled, probe)[0, 0])
+        return Verification(score > threshold, score, threshold, lengths[1], notes)
+
+    def identify(self, data: Data, *, far: float = DEFAULT_FAR, top: int = 5) -> Identification:
+        """Ranks the gallery, and names the best match if it is good enough for a gallery of this size.
+
+        Args:
+            data: one person's recordings, which count together.
+            far: the share of strangers that may be taken for anybody in the gallery.
+            top: how many people to rank.
+        """
+        if top < 1:
+            raise InputError(f"{top} people cannot be ranked. Give 1 or more.", "--top")
+        model, (recordings, probe, notes) = self._model, self._probe(data, far)
+        with transaction(self.path, self._fingerprint) as store:
+            scored = [(names, each.seconds, model.scorer(each, probe)[:, 0]) for names, each in store.templates()]
+            notes += _replays(store, recordings)
+        if not scored:
+            raise InputError("nobody is enrolled here. Enrol somebody first.", self.path)
+        subjects = [name for names, _, _ in scored for name in names]
+        seconds, scores = (np.concatenate([each[column] for each in scored]) for column in (1, 2))
+        best = np.argsort(-scores, kind="stable")[:top]
+        ranking, lengths = [(subjects[i], float(scores[i])) for i in best], (seconds[best[0]], float(probe.seconds[0]))
+
+        each_far = far_of_one(far, len(subjects))
+        if (threshold := model.thresholds(*lengths, each_far)) is None:
+            lowest = model.thresholds.lowest_far(*lengths)
+            notes.append(
+                f"This only ranks. Among {counted(len(subjects), 'person', 'people')}, a false match rate of {far:g} "
+                f"needs {each_far:.2g} for each, and the validation people resolve no less than {lowest:.2g}. "
+                + _lowest(1 - (1 - min(lowest, 1)) ** len(subjects))
+            )
+        named = threshold is not None and ranking[0][1] > threshold
+        return Identification(ranking[0][0] if named else None, ranking, threshold, lengths[1], notes)
+
+    def forget(self, subject: str) -> None:
+        """Removes a person, and leaves no trace of them in the file."""
+        with transaction(self.path, self._fingerprint, write=True) as store:
+            removed = store.remove(_name(subject))
+        scrub(self.path)  # in any case, so that a second call finishes one that was killed
+        if not removed:
+            raise self._not_enrolled(_name(subject))
+
+    @property
+    def _model(self) -> Verifier:
+        if self._verifier is None:
+            raise InputError("this needs the gallery's model. Open it as Gallery(path, run).", self.path)
+        return self._verifier
+
+    @property
+    def _fingerprint(self) -> str | None:
+        return None if self._verifier is None else self._verifier.fingerprint
+
+    def _probe(self, data: Data, far: float) -> tuple[list[Recording], Templates, list[str]]:
+        if not 0 < far < 1:
+            raise InputError(f"{far:g} is no rate. Give a fraction between 0 and 1, such as 0.01 for 1%.", "--far")
+        notes = list(self._notes)
+        given, recordings = read_unlabelled(given_paths(data), notes), []
+        _refuse_several_people(given, "Give one person's.")
+        for index, recording in enumerate(given):
+            if any(overlap(recording, earlier) for earlier in given[:index]):
+                notes.append(f"Left out {recording.path}, which repeats other gaze of the probe.")
+            else:
+                recordings.append(recording)
+        probe = self._model.scorer.joined([self._model.templates(recordings)])
+        return recordings, probe, notes + self._model.inputs.notes(recordings)
+
+    def _not_enrolled(self, subject: str) -> InputError:
+        cure = suggestion(subject, self.subjects, otherwise="Check the name.")
+        return InputError(f"{subject} is not enrolled here. {cure}", self.path)
+
+
+def _name(subject: str) -> str:
+    if not isinstance(subject, str) or not subject.strip() or re.search("[\x00-\x1f\ud800-\udfff]", subject.strip()):
+        raise InputError(f"{subject!r} is no name. Give one line of text.", "--subject")
+    return composed(subject.strip())
+
+
+def _named(recordings: list[Recording], subject: str | None) -> list[Recording]:
+    if subject is not None:
+        _refuse_several_people(recordings, "Give one person's, or leave out --subject to enrol each by that name.")
+        return [dataclasses.replace(each, subject=_name(subject)) for each in recordings]
+    for recording in recordings:
+        if not recording.subject:
+            raise InputError("nothing says whose gaze this is. Give --subject.", recording.path)
+    return recordings
+
+
+def _refuse_several_people(recordings: Sequence[Recording], cure: str) -> None:
+    if len(named := sorted({each.subject for each in recordings} - {""})) > 1:
+        raise InputError(f"by their names these recordings are of several people: {some_of(named)}. {cure}", "--data")
+
+
+def _claim(store: Store, recording: Recording, notes: list[str]) -> bool:
+    """Whether the gaze is new to the gallery. The same command again must not count it twice."""
+    owner = store.owner_of(recording)
+    if owner is None:
+        store.record(recording)
+    elif owner == recording.subject:
+        notes.append(f"Left out {recording.path}: {owner} is already enrolled with this gaze, or part of it.")
+    else:
+        raise InputError(f"{owner} is enrolled with this gaze. Give another recording, or forget them.", recording.path)
+    return owner is None
+
+
+def _replays(store: Store, recordings: Sequence[Recording]) -> list[str]:
+    replayed = [each.path for each in recordings if store.owner_of(each) is not None]
+    return [f"Warning: this gaze was enrolled, so a match proves nothing: {some_of(replayed)}"] * bool(replayed)
+
+
+def _lowest(far: float) -> str:
+    """Rounded up, so that the rate that is named works."""
+    rounded = decimal.Context(2, decimal.ROUND_CEILING).create_decimal(f"{far:.12g}")
+    return f"{f'Give --far {rounded:f} or more, or train' if rounded < 1 else 'Train'} with more validation people."

@@ -1,0 +1,1 @@
+"""People whom the model has never seen: embeddings, their test, and galleries."""

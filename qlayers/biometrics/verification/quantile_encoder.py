@@ -1,0 +1,148 @@
+"""The encoder of the recipe `verify`: quantiles of random filters, beside the mean embedding of the saccades."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from qlayers.biometrics.config import BiometricsConfig
+from qlayers.biometrics.labelled import Labelled
+from qlayers.biometrics.verification.encoder import Encoder, descend, in_batches
+from qlayers.biometrics.verification.filters import LEVELS, FilterBank, band_means
+from qlayers.biometrics.verification.protocol import Sample
+from qlayers.biometrics.verification.saccade_network import (
+    DIMENSIONS,
+    SaccadeBatches,
+    SaccadeNetwork,
+    SaccadeTrainee,
+    saccade_loss,
+)
+from qlayers.biometrics.verification.saccades import MOST_SACCADES, saccades_of
+from qlayers.biometrics.verification.scoring import Encoding, Scorer, unit_length
+from qlayers.biometrics.verification.trials import Encoded
+from qlayers.gaze.recording import Recording
+from qlayers.gaze.scaling import Scaling
+from qlayers.global_pooling import average_pool
+from qlayers.quantile import quantile_pool
+from qlayers.runs.folder import RunFolder
+from qlayers.runs.loop import Objective
+
+_COMPARED = slice(2, None, 4)  # the levels that the Wasserstein distance gets
+_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+_ENOUGH_FOR_STATISTICS = 500  # windows
+
+
+class _Branches(nnx.Module):
+    def __init__(self, channels: int, rate: float, config: BiometricsConfig) -> None:
+        rngs = nnx.Rngs(config.seed)
+        self.filters = FilterBank(channels, config.network.filters, config.verification.dimensions, rate, rngs=rngs)
+        self.saccades = SaccadeNetwork(config.network.dropout, rngs=rngs)
+
+
+@dataclasses.dataclass(frozen=True)
+class QuantileEncoder(Encoder):
+    """`saccade_share` is that branch's weight in a cosine. At a low rate a saccade has no shape, and it is small."""
+
+    network: _Branches
+    scaling: Scaling
+    saccade_share: float
+
+    @classmethod
+    def fit(
+        cls, windows: Labelled, validation: Sample, config: BiometricsConfig, folder: RunFolder, label: str
+    ) -> tuple[Self, pd.DataFrame]:
+        some = windows.recordings[:: max(1, len(windows.people) // _ENOUGH_FOR_STATISTICS)]
+        scaling = Scaling.fit(some, config.inputs.scaling, config.inputs.mask_missing)
+        encoder = cls(_Branches(len(scaling.mean), some[0].rate, config), scaling, 0.0)
+        history = _train_saccades(encoder.network.saccades, windows, validation, config, folder, label)
+        features = in_batches(functools.partial(_features, encoder.network.filters), scaling, windows.recordings)
+        encoder.network.filters.learn_metric(features, windows.people)
+
+        branches = encoder._branches(validation.gaze)
+        tried = [
+            {"saccade_share": share} | Encoded(validation, _joined(*branches, share)).summary(Scorer.cosine())
+            for share in (_SHARES if len(history) else [0.0])
+        ]
+        # By d', which a few people pin down better than the EER.
+        tried.sort(key=lambda row: -row["validation_d_prime"])
+        encoder = dataclasses.replace(encoder, saccade_share=tried[0]["saccade_share"])
+        return encoder, pd.concat([history, pd.DataFrame(tried)])
+
+    @classmethod
+    def untrained(cls, description: dict[str, Any], rate: float, config: BiometricsConfig) -> Self:
+        scaling = Scaling(**description["scaling"])
+        return cls(_Branches(len(scaling.mean), rate, config), scaling, description["saccade_share"])
+
+    def description(self) -> dict[str, Any]:
+        return {"scaling": dataclasses.asdict(self.scaling), "saccade_share": self.saccade_share}
+
+    @property
+    def levels(self) -> Float[np.ndarray, "K M"]:
+        filters = len(self.scaling.mean) + sum(conv.out_features for conv in self.network.filters.convs)
+        return np.tile(LEVELS[_COMPARED], (filters + DIMENSIONS, 1))
+
+    def __call__(self, windows: Sequence[Recording]) -> Encoding:
+        return _joined(*self._branches(windows), self.saccade_share)
+
+    def _branches(self, windows: Sequence[Recording]) -> tuple[Encoding, Encoding]:
+        filters = in_batches(functools.partial(_encode_filters, self.network.filters), self.scaling, windows)
+        return Encoding(*filters), _saccade_encoding(self.network.saccades, windows)
+
+
+def _train_saccades(
+    network: SaccadeNetwork,
+    windows: Labelled,
+    validation: Sample,
+    config: BiometricsConfig,
+    folder: RunFolder,
+    label: str,
+) -> pd.DataFrame:
+    batches = SaccadeBatches(windows, config.training.batch_size, config.verification.group, config.seed)
+    if not len(batches.saccades):
+        return pd.DataFrame()
+    network.adapt_to(batches.saccades[:: 1 + len(batches.saccades) // 10_000])
+
+    def validate(_: SaccadeTrainee) -> dict[str, float]:
+        encoding = _saccade_encoding(network, validation.gaze)
+        return Encoded(validation, encoding).summary(Scorer.cosine())
+
+    trainee = SaccadeTrainee(network, batches.people, rngs=nnx.Rngs(config.seed + 1))
+    return descend(trainee, Objective(saccade_loss, batches, batches.steps_per_epoch, validate), config, folder, label)
+
+
+def _joined(filters: Encoding, saccades: Encoding, share: float) -> Encoding:
+    parts = (1 - share) ** 0.5 * unit_length(filters.embeddings), share**0.5 * unit_length(saccades.embeddings)
+    return Encoding(np.hstack(parts), np.hstack([filters.quantiles, saccades.quantiles]))
+
+
+def _saccade_encoding(network: SaccadeNetwork, windows: Sequence[Recording]) -> Encoding:
+    return Encoding(*in_batches(functools.partial(_encode_saccades, network), _padded_saccades, windows))
+
+
+def _padded_saccades(window: Recording) -> tuple[Float[np.ndarray, "MOST_SACCADES STEPS 2"], int]:
+    found = saccades_of(window)[:MOST_SACCADES]
+    return np.pad(found, ((0, MOST_SACCADES - len(found)), (0, 0), (0, 0))), len(found)
+
+
+@nnx.jit
+def _features(bank: FilterBank, x: Float[Array, "B T C"], counted: Bool[Array, "B T"]) -> Float[Array, "B features"]:
+    return band_means(bank.quantiles(x, counted))
+
+
+@nnx.jit
+def _encode_filters(bank: FilterBank, x: Float[Array, "B T C"], counted: Bool[Array, "B T"]) -> tuple[Array, Array]:
+    quantiles = bank.quantiles(x, counted)
+    return bank.embed(band_means(quantiles)), quantiles[..., _COMPARED]
+
+
+@nnx.jit
+def _encode_saccades(
+    network: SaccadeNetwork, steps: Float[Array, "B S STEPS 2"], counts: Int[Array, " B"]
+) -> tuple[Array, Array]:
+    outputs = network(steps)
+    return (average_pool(outputs, lengths=counts)[..., 0], quantile_pool(outputs, LEVELS[_COMPARED], lengths=counts))

@@ -1,0 +1,126 @@
+"""From the encoded windows of some gaze to a template, and from two templates to a score."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from qlayers.wasserstein import wasserstein_distance
+
+COHORT = 512  # windows of the training people
+_PAIRS_AT_ONCE = (16, 64)
+
+
+class Encoding(NamedTuple):
+    """What an encoder makes of windows. One that pools no quantiles has K = 0."""
+
+    embeddings: Float[np.ndarray, "windows D"]
+    quantiles: Float[np.ndarray, "windows K M"]
+
+
+class Templates(NamedTuple):
+    """The mean over `seconds` of gaze, and the mean and deviation of its scores against the cohort."""
+
+    vectors: Float[np.ndarray, "n size"]
+    seconds: Float[np.ndarray, " n"]
+    cohort_mean: Float[np.ndarray, " n"]
+    cohort_deviation: Float[np.ndarray, " n"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """A higher score means more alike.
+
+    Attributes:
+        levels: those of the quantile functions. With K = 0, embeddings are compared by their cosine instead.
+        spreads: how far each filter's quantile function varies within a person, which is its unit of distance.
+        cohort: windows of training people, or none. Some gaze resembles everybody's, such as that of a window with few
+            saccades. So a score is counted in deviations from those against the cohort, averaged over its two sides.
+    """
+
+    levels: Float[np.ndarray, "K M"]
+    spreads: Float[np.ndarray, " K"]
+    cohort: Float[np.ndarray, "windows size"]
+
+    @classmethod
+    def cosine(cls) -> Self:
+        return cls(np.zeros((0, 0), np.float32), np.zeros(0, np.float32), np.zeros((0, 0), np.float32))
+
+    @classmethod
+    def fit(
+        cls,
+        cohort: Encoding,
+        people: Int[np.ndarray, " windows"],
+        levels: Float[np.ndarray, "K M"],
+        comparison: str,
+        normalise: bool,
+    ) -> Self:
+        if comparison == "cosine":
+            scorer = cls.cosine()
+        else:
+            means = {person: cohort.quantiles[people == person].mean(0) for person in set(people)}
+            usual = np.stack([means[person] for person in people])
+            spreads = np.asarray(wasserstein_distance(cohort.quantiles, usual, levels)).mean(0)
+            scorer = cls(levels, np.maximum(spreads, 0.1 * spreads.mean() or 1), np.zeros((0, 0), np.float32))
+        return dataclasses.replace(scorer, cohort=scorer._vectors(cohort)) if normalise else scorer
+
+    def templates(
+        self, encoding: Encoding, seconds: Float[np.ndarray, " windows"], groups: Sequence[Sequence[int]]
+    ) -> Templates:
+        """One for each group of windows."""
+        vectors, rows = self._vectors(encoding), [np.array(group) for group in groups]
+        means = np.stack([np.average(vectors[own], 0, seconds[own]) for own in rows])
+        return self.described(means, np.array([seconds[own].sum() for own in rows]))
+
+    def joined(self, parts: Sequence[Templates]) -> Templates:
+        """The one template of all their gaze."""
+        vectors, seconds = np.concatenate([e.vectors for e in parts]), np.concatenate([e.seconds for e in parts])
+        return self.described(np.average(vectors, 0, seconds)[None], seconds.sum(keepdims=True))
+
+    def described(self, vectors: Float[np.ndarray, "n size"], seconds: Float[np.ndarray, " n"]) -> Templates:
+        vectors = vectors.astype(np.float32)
+        if not len(self.cohort):
+            return Templates(vectors, seconds, np.zeros(len(vectors)), np.ones(len(vectors)))
+        scores = self._similarity(vectors, self.cohort)
+        return Templates(vectors, seconds, scores.mean(1, float), np.maximum(scores.std(1, float), 1e-6))
+
+    def __call__(self, a: Templates, b: Templates) -> Float[np.ndarray, "a b"]:
+        scores = self._similarity(a.vectors, b.vectors)
+        from_a = (scores - a.cohort_mean[:, None]) / a.cohort_deviation[:, None]
+        return (from_a + (scores - b.cohort_mean) / b.cohort_deviation) / 2
+
+    def _vectors(self, encoding: Encoding) -> Float[np.ndarray, "windows size"]:
+        if not len(self.levels):
+            return encoding.embeddings
+        return (encoding.quantiles / self.spreads[:, None]).reshape(len(encoding.quantiles), -1)
+
+    def _similarity(self, a: Float[np.ndarray, "a size"], b: Float[np.ndarray, "b size"]) -> Float[np.ndarray, "a b"]:
+        if not len(self.levels):
+            return a @ b.T / _norms(a)[:, None] / _norms(b)
+        rows, columns = (
+            _blocks(side.reshape(len(side), *self.levels.shape), size)
+            for side, size in zip((a, b), _PAIRS_AT_ONCE, strict=True)
+        )
+        blocks = [[np.asarray(_distances(row, column, self.levels)) for column in columns] for row in rows]
+        return -np.block(blocks)[: len(a), : len(b)]
+
+
+def unit_length(vectors: Float[np.ndarray, "n D"]) -> Float[np.ndarray, "n D"]:
+    return vectors / _norms(vectors)[:, None]
+
+
+def _norms(vectors: Float[np.ndarray, "n D"]) -> Float[np.ndarray, " n"]:
+    return np.maximum(np.sqrt(np.einsum("nd,nd->n", vectors, vectors)), 1e-12)
+
+
+def _blocks(quantiles: Float[np.ndarray, "n K M"], size: int) -> Float[np.ndarray, "blocks size K M"]:
+    """Of one shape, so that they compile once and take little memory."""
+    return np.pad(quantiles, ((0, -len(quantiles) % size), (0, 0), (0, 0))).reshape(-1, size, *quantiles.shape[1:])
+
+
+@jax.jit
+def _distances(a: Float[Array, "a K M"], b: Float[Array, "b K M"], levels: Float[Array, "K M"]) -> Float[Array, "a b"]:
+    return wasserstein_distance(a[:, None], b[None], levels).mean(-1)
