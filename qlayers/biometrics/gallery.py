@@ -1,7 +1,7 @@
 """Enrols, verifies, identifies and forgets people whom the model has never seen."""
 
+import contextlib
 import dataclasses
-import decimal
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ import numpy as np
 from qlayers.biometrics.given import Data, given_path, given_paths, read_unlabelled
 from qlayers.biometrics.leaks import overlap
 from qlayers.biometrics.stored import BiometricsRun, opened
+from qlayers.biometrics.verification.rates import rounded_up
 from qlayers.biometrics.verification.scoring import Templates
-from qlayers.biometrics.verification.store import Store, scrub, transaction
+from qlayers.biometrics.verification.store import NoGalleryError, Store, scrub, transaction
 from qlayers.biometrics.verification.thresholds import far_of_one
 from qlayers.biometrics.verification.verifier import Verifier
 from qlayers.files.errors import InputError, counted, some_of, suggestion
@@ -82,10 +83,9 @@ class Gallery:
 
     @property
     def subjects(self) -> list[str]:
-        if not self.path.exists() or (self.path.is_file() and not self.path.stat().st_size):
-            return []
-        with transaction(self.path, self._fingerprint) as store:
+        with contextlib.suppress(NoGalleryError), transaction(self.path, self._fingerprint) as store:
             return store.subjects()
+        return []
 
     def enrol(self, data: Data, *, subject: str | None = None) -> dict[str, float]:
         """Adds recordings to their people's templates: all of them or, on any error, none.
@@ -245,6 +245,5 @@ def _replays(store: Store, recordings: Sequence[Recording]) -> list[str]:
 
 
 def _lowest(far: float) -> str:
-    """Rounded up, so that the rate that is named works."""
-    rounded = decimal.Context(2, decimal.ROUND_CEILING).create_decimal(f"{far:.12g}")
+    rounded = rounded_up(far)
     return f"{f'Give --far {rounded:f} or more, or train' if rounded < 1 else 'Train'} with more validation people."

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -93,7 +94,14 @@ def measure(trials: Trials, seed: int) -> dict[str, Any]:
 
 def shown(rate: float, pairs: int) -> str:
     """Less than one error in `pairs` is more than they can show."""
-    return f"< {100 / pairs:.2g}%" if rate * pairs < 1 - 1e-9 else f"{100 * rate:.{1 if rate >= 0.01 else 2}f}%"
+    if rate * pairs < 1 - 1e-9:
+        return f"< {rounded_up(100 / pairs):f}%"
+    return f"{100 * rate:.1f}%" if rate >= 0.01 else f"{Decimal(f'{100 * rate:.2g}'):f}%"
+
+
+def rounded_up(bound: float) -> Decimal:
+    """To two digits, and still a bound."""
+    return Context(2, ROUND_CEILING).create_decimal(f"{bound:.12g}")
 
 
 def _ranked_first(trials: Trials) -> Bool[np.ndarray, " genuine"]:

@@ -30,12 +30,15 @@ _SCHEMA = (
 )
 
 
+class NoGalleryError(InputError):
+    """No enrolment has been completed there."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Store:
     """One transaction on a gallery."""
 
     database: sqlite3.Connection
-    path: Path
 
     def subjects(self) -> list[str]:
         return [subject for (subject,) in self.database.execute("SELECT subject FROM people ORDER BY subject")]
@@ -82,7 +85,7 @@ def transaction(path: Path, fingerprint: str | None, *, write: bool = False, cre
         database.execute("PRAGMA schema_version")  # the first read undoes what a killed process has left
         is_new = not path.stat().st_size
         if is_new and not create:
-            raise InputError("nobody has been enrolled here. Enrol somebody first.", path)
+            raise NoGalleryError("nobody has been enrolled here. Enrol somebody first.", path)
         if not is_new:
             _refuse_other(database, path, fingerprint)
         if write and path.stat().st_mode & 0o077:
@@ -91,7 +94,7 @@ def transaction(path: Path, fingerprint: str | None, *, write: bool = False, cre
             for statement in _SCHEMA:
                 database.execute(statement)
             database.execute("INSERT INTO model VALUES (?)", [fingerprint])
-        yield Store(database, path)
+        yield Store(database)
         database.execute("COMMIT")
 
 
@@ -103,9 +106,10 @@ def scrub(path: Path) -> None:
 
 @contextlib.contextmanager
 def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+    if not path.exists():
+        raise NoGalleryError("there is no gallery here. Check the path, or enrol somebody first.", path)
     if not path.is_file():
-        cure = "Give a file as --gallery." if path.exists() else "Check the path, or enrol somebody first."
-        raise InputError(f"there is no gallery here. {cure}", path)
+        raise InputError("a gallery is one file. Give a file's name as --gallery, such as people.db.", path)
     try:
         connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", _PATIENCE, isolation_level=None, uri=True)
         with contextlib.closing(connection) as database:
