@@ -202,5 +202,6 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_written_table(path: Path, *, text_columns: Sequence[str]) -> pd.DataFrame:
     """Reads back what `write_table` wrote."""
-    table = pd.read_csv(path, dtype=dict.fromkeys(text_columns, str), keep_default_na=False)
-    return table.assign(**{name: Table(path, table).text(name) for name in text_columns if name in table})
+    table = pd.read_csv(path, dtype=dict.fromkeys(text_columns, str), keep_default_na=False, na_values=[""])
+    texts = Table(path, table.filter(text_columns).fillna(""))
+    return table.assign(**{name: texts.text(name) for name in text_columns if name in table})

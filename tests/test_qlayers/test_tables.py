@@ -65,3 +65,9 @@ def test_written_text_is_inert_and_comes_back(tmp_path):
         "name": AWKWARD_NAMES,
         "size": [-1.5] * 10,
     }
+
+
+def test_a_written_table_keeps_its_gaps(tmp_path):
+    write_table(tmp_path / "a.csv", pd.DataFrame({"subject": ["NA", ""], "step": [5, None]}))
+    table = read_written_table(tmp_path / "a.csv", text_columns=["subject"])
+    assert table["subject"].tolist() == ["NA", ""] and table["step"].fillna(-1).tolist() == [5, -1]

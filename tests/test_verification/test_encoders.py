@@ -92,7 +92,7 @@ def test_scores_of_averaged_windows(comparison):
 @pytest.mark.parametrize("aggregation, comparison", [("average", "cosine"), ("quantile", "wasserstein")])
 def test_ekyt_trains_and_is_stored(tmp_path, aggregation, comparison):
     settings = {
-        "simulator": {"people": 20, "videos": 2, "seconds": 13, "rate": 30},
+        "simulator": {"people": 40, "videos": 2, "seconds": 19, "rate": 30},
         "training": {"steps": 60, "batch_size": 16, "crop": 50, "evaluations": 1},
         "network.aggregation": aggregation,
         "verification.comparison": comparison,
