@@ -24,9 +24,8 @@ TARGET = 1.0  # seconds
 
 
 def fill(path: Path, model: Verifier) -> None:
-    rng = np.random.default_rng(0)
+    rng, size = np.random.default_rng(0), model.scorer.cohort.shape[1]
     with transaction(path, model.fingerprint, write=True) as store:
-        size = next(store.templates())[1].vectors.shape[1]
         for first in range(0, TEMPLATES, AT_ONCE):
             templates = model.scorer.described(rng.normal(size=(AT_ONCE, size)), np.full(AT_ONCE, 60.0))
             store.put([f"simulated {number}" for number in range(first, first + AT_ONCE)], templates)

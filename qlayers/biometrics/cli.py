@@ -112,7 +112,7 @@ def _evaluate(parsed: argparse.Namespace) -> None:
 
 def _enrol(parsed: argparse.Namespace) -> None:
     for subject, seconds in Gallery(parsed.gallery, parsed.model).enrol(parsed.data, subject=parsed.subject).items():
-        print(f"Enrolled {subject}, with {seconds:.0f} s of gaze in all.")
+        print(f"{subject} is enrolled, with {seconds:.0f} s of gaze in all.")
 
 
 def _verify(parsed: argparse.Namespace) -> None:

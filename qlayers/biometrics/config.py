@@ -7,6 +7,8 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, mo
 from qlayers.gaze.scaling import Method
 from qlayers.runs.config import RunConfig, Section, TrainingConfig, as_list
 
+_NOT_FOR_EKYT = ["inputs.channels", "inputs.scaling", "verification.dimensions"]
+
 
 class InputsConfig(Section):
     channels: Literal["all", "mean-gaze"] = "all"
@@ -147,6 +149,8 @@ class BiometricsConfig(RunConfig):
             }.get(name, is_network)
         if field == "training.crop" and is_network and (network.aggregation == "maximum" or not pools):
             return False  # these score by crops
+        if field in {"verify": ["training.crop"], "ekyt": _NOT_FOR_EKYT}.get(self.method, []):
+            return True
         used = {"training": descends, "verification": self.verifies, "study": bool(self.study.budget)}
         return not used.get(section, True)
 

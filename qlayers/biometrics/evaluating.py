@@ -16,7 +16,7 @@ from qlayers.biometrics.split_file import named_parts
 from qlayers.biometrics.stored import BiometricsRun, opened
 from qlayers.biometrics.verification import evaluation as verification
 from qlayers.biometrics.verification import report as verification_report
-from qlayers.biometrics.verification.splitting import refuse_untestable, sitting_notes, usable
+from qlayers.biometrics.verification.splitting import protocol_notes, refuse_untestable, usable
 from qlayers.biometrics.verification.verifier import Verifier
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.tables import write_table
@@ -113,7 +113,7 @@ def _verify(model: Verifier, dataset: Dataset, seed: int, notes: list[str]) -> _
     sample = model.sample(recordings)
     refuse_untestable(sample, "the data that is new to the model", dataset.source)
     evaluation = verification.Evaluation.of(model, sample, seed)
-    notes += [*model.inputs.notes(recordings), *sitting_notes(recordings)]
+    notes += [*model.inputs.notes(recordings), *protocol_notes(recordings)]
     metrics = evaluation.metrics() | {"recordings": len(recordings), "simulated": False}
     headline, sections = ". ".join(verification.headlines(metrics)), verification_report.result_sections(evaluation)
     return _Tested(metrics, evaluation.pairs, "Verifying new people", [headline], sections)

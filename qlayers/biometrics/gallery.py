@@ -26,7 +26,7 @@ DEFAULT_FAR = 0.01
 
 @dataclasses.dataclass(frozen=True)
 class Verification:
-    """It is true if accepted: if the score exceeds the threshold. `seconds` is the usable gaze of the probe."""
+    """It is true if accepted: if the score exceeds the threshold. `seconds` is the length of the windows used."""
 
     accepted: bool
     score: float
@@ -46,7 +46,7 @@ class Identification:
         subject: who it is. None if the person is unknown, or if there is no threshold.
         ranking: the best matches with their scores, the best first.
         threshold: what the best score had to exceed. None if the validation data cannot resolve it, as `notes` say.
-        seconds: the usable gaze of the probe.
+        seconds: the length of the probe's windows that were used.
     """
 
     subject: str | None
@@ -80,6 +80,7 @@ class Gallery:
             if RunFolder(run.path).owns(self.path):
                 raise InputError("this is part of the run. Give another file as --gallery.", self.path)
             self._verifier = run.model
+            self._notes += run.model.notes()
 
     @property
     def subjects(self) -> list[str]:
@@ -98,19 +99,22 @@ class Gallery:
             For each of these people, the seconds of gaze that their template now holds.
         """
         notes = list(self._notes)
-        recordings = _named(read_unlabelled(given_paths(data), notes), subject)
+        recordings = _named(_read(data, notes), subject)
         new, totals = self._model.templates(recordings), {}
         with transaction(self.path, self._fingerprint, write=True, create=True) as store:
             rows: dict[str, list[int]] = defaultdict(list)
             for row, recording in enumerate(recordings):
                 rows[recording.subject] += [row] * _claim(store, recording, notes)
             for name, own in rows.items():
-                parts = [Templates(*(column[own] for column in new)), *(old for _, old in store.templates(name))]
+                parts = [
+                    Templates(*(column[own] for column in new)),
+                    *(old for _, old in store.templates(new.vectors.shape[1], name)),
+                ]
                 joined = self._model.scorer.joined(parts)
                 store.put([name], joined)
                 totals[name] = float(joined.seconds[0])
         print(*notes, *self._model.inputs.notes(recordings), sep="\n")
-        return totals
+        return dict(sorted(totals.items()))
 
     def verify(self, data: Data, *, subject: str, far: float = DEFAULT_FAR) -> Verification:
         """Decides whether recordings are of the enrolled `subject`.
@@ -123,7 +127,7 @@ class Gallery:
         subject, model = _name(subject), self._model
         recordings, probe, notes = self._probe(data, far)
         with transaction(self.path, self._fingerprint) as store:
-            _, enrolled = next(store.templates(subject), (None, None))
+            _, enrolled = next(store.templates(probe.vectors.shape[1], subject), (None, None))
             notes += _replays(store, recordings)
         if enrolled is None:
             raise self._not_enrolled(subject)
@@ -149,7 +153,8 @@ class Gallery:
             raise InputError(f"{top} people cannot be ranked. Give 1 or more.", "--top")
         model, (recordings, probe, notes) = self._model, self._probe(data, far)
         with transaction(self.path, self._fingerprint) as store:
-            scored = [(names, each.seconds, model.scorer(each, probe)[:, 0]) for names, each in store.templates()]
+            everybody = store.templates(probe.vectors.shape[1])
+            scored = [(names, each.seconds, model.scorer(each, probe)[:, 0]) for names, each in everybody]
             notes += _replays(store, recordings)
         if not scored:
             raise InputError("nobody is enrolled here. Enrol somebody first.", self.path)
@@ -191,10 +196,11 @@ class Gallery:
         if not 0 < far < 1:
             raise InputError(f"{far:g} is no rate. Give a fraction between 0 and 1, such as 0.01 for 1%.", "--far")
         notes = list(self._notes)
-        given, recordings = read_unlabelled(given_paths(data), notes), []
+        given = _read(data, notes)
+        recordings: list[Recording] = []
         _refuse_several_people(given, "Give one person's.")
-        for index, recording in enumerate(given):
-            if any(overlap(recording, earlier) for earlier in given[:index]):
+        for recording in given:
+            if any(overlap(recording, earlier) for earlier in recordings):
                 notes.append(f"Left out {recording.path}, which repeats other gaze of the probe.")
             else:
                 recordings.append(recording)
@@ -206,9 +212,14 @@ class Gallery:
         return InputError(f"{subject} is not enrolled here. {cure}", self.path)
 
 
-def _name(subject: str) -> str:
+def _read(data: Data, notes: list[str]) -> list[Recording]:
+    """The longest first, so that it is the one to count where two overlap."""
+    return sorted(read_unlabelled(given_paths(data), notes), key=lambda each: each.start - each.end)
+
+
+def _name(subject: str, source: str = "--subject") -> str:
     if not isinstance(subject, str) or not subject.strip() or re.search("[\x00-\x1f\ud800-\udfff]", subject.strip()):
-        raise InputError(f"{subject!r} is no name. Give one line of text.", "--subject")
+        raise InputError(f"{subject!r} is no name. Give plain text, with no tab or line break.", source)
     return composed(subject.strip())
 
 
@@ -219,7 +230,7 @@ def _named(recordings: list[Recording], subject: str | None) -> list[Recording]:
     for recording in recordings:
         if not recording.subject:
             raise InputError("nothing says whose gaze this is. Give --subject.", recording.path)
-    return recordings
+    return [dataclasses.replace(each, subject=_name(each.subject, each.path)) for each in recordings]
 
 
 def _refuse_several_people(recordings: Sequence[Recording], cure: str) -> None:

@@ -29,6 +29,12 @@ def read_dataset(path: Path, *, labelled: bool = True) -> Dataset:
         recordings = [_read_file(path, path.name, notes)]
     elif _is_recording(path):
         raise InputError(f"this is no manifest, and not named {_NAME_PATTERNS}. List it in a manifest.", path)
+    elif not labelled and not _may_be_manifest(path):
+        raise InputError(
+            "this is no recording of a known form. Give a DIEM .txt, a GazeCom .arff, a .csv with the columns n "
+            "(milliseconds), x and y (degrees), or a manifest with a path column.",
+            path,
+        )
     else:
         recordings = _read_manifest(path, labelled, notes)
     for label in LABELS:
@@ -63,7 +69,11 @@ def _is_gazebase(file: Path) -> bool:
 
 def _is_recording(file: Path) -> bool:
     may_be_one = file.suffix.casefold() == ".txt" or _is_gazebase(file)
-    return _is_arff(file) or (may_be_one and "path" not in read_text(file).casefold())
+    return _is_arff(file) or (may_be_one and not _may_be_manifest(file))
+
+
+def _may_be_manifest(file: Path) -> bool:
+    return bool(re.search(r"\bpath\b", read_text(file), re.IGNORECASE))
 
 
 def _tells_its_subject(file: Path) -> bool:

@@ -103,6 +103,15 @@ def test_no_network_sees_its_padding(architecture, aggregation):
     assert np.isfinite(logits(network, padded)).all()
 
 
+@pytest.mark.parametrize("aggregation", ["wang", "sedighi"])
+def test_histograms_give_dropout_no_constant_to_turn_into_noise(aggregation):
+    network, valid = (
+        Table1Network(6, 3, NetworkConfig(aggregation=aggregation), rngs=nnx.Rngs(0)),
+        np.ones((1, 9), bool),
+    )
+    assert_allclose(nnx.jit(Table1Network.features)(network, np.zeros((1, 9, 6)), valid, valid), 0, atol=1e-6)
+
+
 def test_intermediate_pooling_takes_the_larger_of_each_pair():
     x, real = np.array([[-3.0, -1, -2, -5, -7, 9]])[..., None], np.arange(6)[None] < 5
     assert pair_maxima(x, real).ravel().tolist() == pair_maxima(x[:, :5], real[:, :5]).ravel().tolist() == [-1, -2, -7]

@@ -85,7 +85,7 @@ def test_enrol_verify_reject_identify_and_forget(run, file, capsys, refusal):
         return capsys.readouterr().out
 
     for person, name in zip(NEW, ["Ada", "Grace"], strict=False):
-        assert f"Enrolled {name}" in command("enrol", "--subject", name, "--data", file(person), file(person, 2))
+        assert f"{name} is enrolled" in command("enrol", "--subject", name, "--data", file(person), file(person, 2))
     ada, grace, stranger = (["--far", 0.1, "--data", file(person, day=2)] for person in NEW[:3])
     said = command("verify", "--subject", "Ada", *ada)
     assert "Score: " in said and "Threshold: " in said and "Decision: accepted" in said
@@ -150,6 +150,10 @@ def test_the_threshold_follows_the_rate_the_length_and_the_gallery(gallery, file
         (lambda gaze: np.where(np.arange(len(gaze))[:, None] > 600, np.nan, gaze), 100, "mostly missing"),
         (lambda gaze: gaze * np.nan, 100, "missing"),
         (np.ones_like, 100, "constant"),
+        (lambda gaze: np.linspace((-3, 1), (9.1, 2.2), len(gaze)), 100, "constant"),
+        (lambda gaze: 4 + 0.001 * (gaze * 1000 % 2 > 1), 100, "constant"),
+        (lambda gaze: np.where(np.arange(len(gaze))[:, None] % 5, gaze, np.nan), 100, "broken up by gaps"),
+        (lambda gaze: gaze[np.arange(len(gaze)) // 4 * 4], 100, "unlike all the gaze"),
         (lambda gaze: np.where(np.arange(len(gaze))[:, None] == 9, np.inf, gaze), 100, "inf"),
         (lambda gaze: gaze[::2], 50, "50 Hz"),
     ],
@@ -166,7 +170,11 @@ def test_a_bad_probe_is_refused_by_every_action(run, gallery, file, refusal, spo
 
 def test_wrong_requests_are_refused(run, gallery, file):
     probe, before = file(NEW[0], 2), gallery.path.read_bytes()
+    Path("tab.csv").write_text(f'path,subject\n{probe},"Ann\tLee"\n')
+    Path("time.csv").write_text("time,x,y\n0,1,1\n")
     for cause, request in {
+        "no tab": lambda: gallery.enrol("tab.csv"),
+        "columns n": lambda: gallery.identify("time.csv"),
         "no rate": lambda: gallery.verify(probe, subject=NEW[0], far=float("nan")),
         "several people": lambda: gallery.verify([probe, file(NEW[1], 2)], subject=NEW[0]),
         "no name": lambda: gallery.enrol(probe, subject=" "),
@@ -195,6 +203,39 @@ def test_another_file_is_left_alone(run, file, content):
     with pytest.raises(InputError, match="no gallery"):
         Gallery("mine", run).enrol(file(NEW[0]))
     assert (Path("mine").read_bytes(), Path("mine").stat().st_mode) == before
+
+
+@pytest.mark.parametrize(
+    "damage", ["template = x'0000'", "cohort_deviation = 0", "cohort_mean = -9e999", "seconds = 'x'"]
+)
+def test_a_damaged_row_is_refused(gallery, file, damage):
+    with transaction(gallery.path, None, write=True) as store:
+        store.database.execute(f"UPDATE people SET {damage}")
+    with pytest.raises(InputError, match="damaged"):
+        gallery.verify(file(NEW[1], 2), subject=NEW[0])
+
+
+def test_a_flickering_tracker_does_not_make_people_alike(run, file):
+    def flickering(person):
+        gaze = position_of(file(person))
+        gaze[::40] = np.nan
+        return write_gaze(Path(f"{person}.csv"), gaze)
+
+    scores = []
+    for name, gaze in (("clean.db", file), ("flickering.db", flickering)):
+        gallery = Gallery(name, run)
+        for person in NEW[:3]:
+            gallery.enrol(gaze(person), subject=person)
+        scores.append([score for person in NEW[3:] for _, score in sorted(gallery.identify(gaze(person)).ranking)])
+    assert scores[1] == pytest.approx(scores[0], abs=0.4)
+
+
+def test_a_changed_model_file_is_refused(run):
+    stored = json.loads(Path(shutil.copytree(run.path, "copy"), "model.json").read_text())
+    stored["encoder"]["saccade_share"] = 0.123
+    Path("copy/model.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match="does not belong"):
+        biometrics.load("copy")
 
 
 def test_a_newer_format_is_refused(gallery):
@@ -239,7 +280,7 @@ def test_forgetting_leaves_no_trace(run, gallery, file):
     for session in (1, 2):
         gallery.enrol(file(NEW[5], session), subject="Lovelace")
         with transaction(gallery.path, None, write=True) as store:  # others after her, so that pages split
-            ((_, own),) = store.templates("Lovelace")
+            ((_, own),) = store.templates(run.model.scorer.cohort.shape[1], "Lovelace")
             others = Templates(np.ones((900, own.vectors.shape[1])), *np.ones((3, 900)))
             store.put([f"{'KM'[number % 2]} {session} {number}" for number in range(900)], others)
             traces += [own.vectors.tobytes()[:32]]

@@ -93,12 +93,12 @@ def test_scores_of_averaged_windows(comparison):
 def test_ekyt_trains_and_is_stored(tmp_path, aggregation, comparison):
     settings = {
         "simulator": {"people": 40, "videos": 2, "seconds": 19, "rate": 30},
-        "training": {"steps": 60, "batch_size": 16, "crop": 50, "evaluations": 1},
+        "training": {"steps": 120, "batch_size": 16, "crop": 50, "evaluations": 1},
         "network.aggregation": aggregation,
-        "verification.comparison": comparison,
+        "verification": {"comparison": comparison, "normalise": comparison == "wasserstein"},
     }
     run = biometrics.train("ekyt", settings=settings, out=tmp_path / "run")
     assert run.metrics["eer"]["same_day"]["5"] < 0.35 and list(run.metrics["eer"]) == ["same_day"]
     assert {row["comparison"] for row in run.metrics["validation"]} == {"cosine", comparison}
-    assert (run.predictions["score"] < 0).all() == (comparison == "wasserstein")
+    assert len(run.model.scorer.levels) == (258 if comparison == "wasserstein" else 0)
     assert "simulated data" in run.report.read_text("utf-8")

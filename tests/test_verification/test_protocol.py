@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,8 @@ import pytest
 from qlayers.biometrics.config import InputsConfig
 from qlayers.biometrics.verification.protocol import Sample, genuine_pairs, roles_of
 from qlayers.biometrics.verification.saccades import saccades_of
-from qlayers.biometrics.verification.splitting import split_by_person
-from qlayers.biometrics.verification.windows import refuse_unusable, windows_of
+from qlayers.biometrics.verification.splitting import protocol_notes, split_by_person
+from qlayers.biometrics.verification.windows import clear_of_gaps, refuse_unusable, windows_of
 from qlayers.files.errors import InputError, NotTrainableError
 from qlayers.gaze.recording import Dataset, Recording
 
@@ -35,7 +37,9 @@ def test_the_earliest_day_enrols_and_the_latest_probes(days):
     ]
 
 
-@pytest.mark.parametrize("days", [("monday", "friday"), ("01/02/2024", "02/01/2024"), ("", "2")])
+@pytest.mark.parametrize(
+    "days", [("monday", "friday"), ("01/02/2024", "02/01/2024"), ("", "2"), ("2024-01-01 11:00", "2024-01-01 12:00")]
+)
 def test_days_of_unclear_order_are_refused(days):
     with pytest.raises(NotTrainableError, match="order of the days"):
         roles_of([gaze(day=day) for day in days])
@@ -68,6 +72,26 @@ def test_a_span_meets_the_same_place_of_the_same_stimulus():
 def test_sessions_may_show_different_stimuli():
     recordings = [gaze("a", "", "1", "x"), gaze("a", "", "2", "y"), gaze("b", "", "1", "y"), gaze("b", "", "2", "x")]
     assert genuine_pairs(Sample.of(recordings).rounds["same_day", 10]) == 2
+    assert genuine_pairs(Sample.of([*recordings, gaze("a", "", "1", "z")]).rounds["same_day", 10]) == 2
+
+
+def test_enrolment_and_probe_must_not_share_gaze():
+    def sessions(second):
+        whole = [gaze(person, seconds=20) for person in "abcdefgh"]
+        spans = (("1", (0, 10)), ("2", second))
+        return [dataclasses.replace(each.cut(*span), session=name) for each in whole for name, span in spans]
+
+    with pytest.raises(NotTrainableError, match="share gaze"):
+        split(sessions((8, 20)))
+    assert "one sitting" in protocol_notes(sessions((10, 20)))[0]
+
+
+def test_brief_gaps_are_bridged_and_longer_ones_kept():
+    recording = gaze(seconds=5)
+    recording.samples[[0, 10, 30, 31]] = np.nan
+    (window,) = windows_of(recording)
+    assert window.gaze.samples[10] == pytest.approx(recording.samples[[9, 11]].mean(0))
+    assert np.flatnonzero(~clear_of_gaps(window.gaze)).tolist() == [0, 1, 29, 30, 31, 32]
 
 
 def test_a_window_holds_its_own_samples_alone():

@@ -101,7 +101,7 @@ def test_a_threshold_lets_in_no_more_than_was_asked(far, distinct):
 
 def test_thresholds_follow_both_lengths():
     levels = {(5, 5): 1, (30, 5): 3, (30, 30): 2}
-    thresholds = Thresholds([Impostors.of([*key], np.full(300, float(level))) for key, level in levels.items()])
+    thresholds = Thresholds([Impostors.of([*key], np.full(300, float(level))) for key, level in levels.items()], 9)
     lengths = [(5, 5), (5.2, 4.6), (30, 5), (5, 30), (29, 31), (900, 90), (15, 15), (15, 5)]
     assert [thresholds(*each, 0.01) for each in lengths] == [1, 1, 3, 3, 2, 2, 3, 3]
     assert thresholds(5, 5, 0.009) is None and thresholds.lowest_far(5, 5) == 0.01

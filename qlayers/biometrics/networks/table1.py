@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float
 from qlayers.biometrics.config import NetworkConfig
 from qlayers.biometrics.networks.aggregation import aggregation
 from qlayers.biometrics.networks.network import GLOROT, Network
+from qlayers.layers import GaussianHistogramLayer, TriangularHistogramLayer
 
 FILTERS = (16,) * 4 + (32,) * 4 + (64,) * 4 + (128,) * 4
 
@@ -53,7 +54,12 @@ class Table1Network(Network):
             if depth in self.halves_before:
                 x, real, counted = pair_maxima(x, real), _either_of_pairs(real), _either_of_pairs(counted)
             x = convolution(jnp.where(real[..., None], x, 0))
-        return self.pool(x, mask=counted).reshape(len(x), -1)
+        pooled = self.pool(x, mask=counted)
+        if isinstance(self.pool, TriangularHistogramLayer | GaussianHistogramLayer):
+            # The first activations are tiny, so these bins are nearly constant. Dropout would turn that constant into
+            # noise, which the network would escape by leaving every bin.
+            pooled -= self.pool(jnp.zeros_like(x[:1, :1]))
+        return pooled.reshape(len(x), -1)
 
     def penalty(self) -> Float[Array, ""]:
         """Pulls the betas towards 0, so that the activations keep what happens below zero."""

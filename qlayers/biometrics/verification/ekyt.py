@@ -78,9 +78,9 @@ class EkytEncoder(Encoder):
         cls, windows: Labelled, validation: Sample, config: BiometricsConfig, folder: RunFolder, label: str
     ) -> tuple[Self, pd.DataFrame]:
         velocities = np.stack([velocity(window) for window in windows.recordings])
-        statistics = {"mean": float(np.nanmean(velocities, dtype=float))}
-        statistics["deviation"] = float(np.nanstd(velocities, dtype=float)) or 1.0
-        encoder = cls.untrained(statistics, windows.recordings[0].rate, config)
+        mean, deviation = float(np.nanmean(velocities, dtype=float)), float(np.nanstd(velocities, dtype=float)) or 1.0
+        network = EkytNetwork(config.network, rngs=nnx.Rngs(config.seed))
+        encoder = cls(network, mean, deviation, config.inputs.mask_missing)
         owned = [np.flatnonzero(windows.people == person) for person in np.unique(windows.people)]
         group, length = config.verification.group, velocities.shape[1]
         people, crop = config.training.batch_size // group, min(config.training.crop or length, length)
@@ -101,11 +101,10 @@ class EkytEncoder(Encoder):
 
     @classmethod
     def untrained(cls, description: dict[str, Any], rate: float, config: BiometricsConfig) -> Self:
-        network = EkytNetwork(config.network, rngs=nnx.Rngs(config.seed))
-        return cls(network, description["mean"], description["deviation"], config.inputs.mask_missing)
+        return cls(EkytNetwork(config.network, rngs=nnx.Rngs(config.seed)), **description)
 
     def description(self) -> dict[str, Any]:
-        return {"mean": self.mean, "deviation": self.deviation}
+        return {"mean": self.mean, "deviation": self.deviation, "mask_missing": self.mask_missing}
 
     @property
     def levels(self) -> Float[np.ndarray, "K M"]:

@@ -69,27 +69,31 @@ class Sample:
 
     @functools.cached_property
     def rounds(self) -> dict[tuple[str, int], list[Round]]:
-        """By condition and seconds, where there are both genuine and impostor pairs."""
+        """By condition and seconds, where two people have a genuine pair. Stimuli match, unless that loses pairs."""
         roles = roles_of(list(self.owned))
         found = {
-            (condition, seconds): list(self._rounds(roles["enrol"], roles[condition], seconds))
+            (condition, seconds): max(
+                (list(self._rounds(roles["enrol"], roles[condition], seconds, by)) for by in (True, False)),
+                key=genuine_pairs,
+            )
             for condition in CONDITIONS
             for seconds in SECONDS
         }
-        return {key: rounds for key, rounds in found.items() if _has_both_kinds(rounds)}
+        return {key: rounds for key, rounds in found.items() if any(len(_on_both_sides(each)) > 1 for each in rounds)}
 
     def rounds_at(self, seconds: int) -> list[Round]:
         return [each for (_, length), own in self.rounds.items() if length == seconds for each in own]
 
-    def _rounds(self, enrolling: Sequence[Recording], probing: Sequence[Recording], seconds: int) -> Iterator[Round]:
-        """Where a session has several recordings, those of one stimulus meet, and the rest meet in their order."""
+    def _rounds(
+        self, enrolling: Sequence[Recording], probing: Sequence[Recording], seconds: int, by_stimulus: bool
+    ) -> Iterator[Round]:
+        """The recordings of two sessions meet in their order. `by_stimulus`, those of one stimulus meet first."""
         shared = {each.stimulus for each in enrolling} & {each.stimulus for each in probing}
-        several = any(len({each.subject for each in side}) < len(side) for side in (enrolling, probing))
         rounds: Mapping[Hashable, Round] = defaultdict(lambda: Round([], []))
         for side, recordings in enumerate((enrolling, probing)):
             earlier: Counter = Counter()
             for recording in recordings:
-                stimulus = recording.stimulus if several and recording.stimulus in shared else ""
+                stimulus = recording.stimulus if by_stimulus and recording.stimulus in shared else ""
                 for span in self.spans(recording, seconds):
                     rounds[stimulus, earlier[recording.subject, stimulus], span.place][side].append(span)
                 earlier[recording.subject, stimulus] += 1
@@ -125,16 +129,18 @@ def _refuse_unordered_days(recordings: Sequence[Recording]) -> None:
     days = sorted({recording.day for recording in recordings})
     forms = {tuple(_natural(day)[::2]) for day in days}
     numbers = [re.findall(r"\d+", day) for day in days]
-    if len(days) > 1 and (len(forms) > 1 or not all(len(own) == 1 or (own and len(own[0]) == 4) for own in numbers)):
+    if len(days) > 1 and (
+        len(forms) > 1 or not all(len(own) == 1 or (len(own) == 3 and len(own[0]) == 4) for own in numbers)
+    ):
         raise NotTrainableError(
             f"the order of the days is unclear: {some_of(repr(day) for day in days)}. "
-            "Give every recording's day in one form: a number, or a date such as 2024-01-31."
+            "Give every recording's day in one form: a number, or a date such as 2024-01-31, with no time."
         )
 
 
 def genuine_pairs(rounds: Sequence[Round]) -> int:
-    return sum(len(set.intersection(*({span.recording.subject for span in side} for side in each))) for each in rounds)
+    return sum(len(_on_both_sides(each)) for each in rounds)
 
 
-def _has_both_kinds(rounds: Sequence[Round]) -> bool:
-    return 0 < genuine_pairs(rounds) < sum(len(each.enrolments) * len(each.probes) for each in rounds)
+def _on_both_sides(spans: Round) -> set[str]:
+    return set.intersection(*({span.recording.subject for span in side} for side in spans))

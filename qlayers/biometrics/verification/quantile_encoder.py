@@ -25,6 +25,7 @@ from qlayers.biometrics.verification.saccade_network import (
 from qlayers.biometrics.verification.saccades import MOST_SACCADES, saccades_of
 from qlayers.biometrics.verification.scoring import Encoding, Scorer, unit_length
 from qlayers.biometrics.verification.trials import Encoded
+from qlayers.biometrics.verification.windows import clear_of_gaps
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.scaling import Scaling
 from qlayers.global_pooling import average_pool
@@ -60,7 +61,9 @@ class QuantileEncoder(Encoder):
         scaling = Scaling.fit(some, config.inputs.scaling, config.inputs.mask_missing)
         encoder = cls(_Branches(len(scaling.mean), some[0].rate, config), scaling, 0.0)
         history = _train_saccades(encoder.network.saccades, windows, validation, config, folder, label)
-        features = in_batches(functools.partial(_features, encoder.network.filters), scaling, windows.recordings)
+        features = in_batches(
+            functools.partial(_features, encoder.network.filters), encoder._scaled, windows.recordings
+        )
         encoder.network.filters.learn_metric(features, windows.people)
 
         branches = encoder._branches(validation.gaze)
@@ -89,8 +92,11 @@ class QuantileEncoder(Encoder):
     def __call__(self, windows: Sequence[Recording]) -> Encoding:
         return _joined(*self._branches(windows), self.saccade_share)
 
+    def _scaled(self, window: Recording) -> tuple[Float[np.ndarray, "T C"], Bool[np.ndarray, " T"]]:
+        return self.scaling(window)[0], clear_of_gaps(window) | (not self.scaling.mask_missing)
+
     def _branches(self, windows: Sequence[Recording]) -> tuple[Encoding, Encoding]:
-        filters = in_batches(functools.partial(_encode_filters, self.network.filters), self.scaling, windows)
+        filters = in_batches(functools.partial(_encode_filters, self.network.filters), self._scaled, windows)
         return Encoding(*filters), _saccade_encoding(self.network.saccades, windows)
 
 
@@ -117,7 +123,9 @@ def _train_saccades(
 
 def _joined(filters: Encoding, saccades: Encoding, share: float) -> Encoding:
     parts = (1 - share) ** 0.5 * unit_length(filters.embeddings), share**0.5 * unit_length(saccades.embeddings)
-    return Encoding(np.hstack(parts), np.hstack([filters.quantiles, saccades.quantiles]))
+    return Encoding(
+        np.hstack(parts), np.hstack([filters.quantiles, saccades.quantiles]), np.linalg.norm(filters.embeddings, axis=1)
+    )
 
 
 def _saccade_encoding(network: SaccadeNetwork, windows: Sequence[Recording]) -> Encoding:

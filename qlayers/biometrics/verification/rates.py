@@ -82,10 +82,12 @@ def measure(trials: Trials, seed: int) -> dict[str, Any]:
         {"value": value, "interval": interval}
         for value, interval in zip(measures(np.ones(len(genuine))), intervals, strict=True)
     )
+    for rate in (eer, *frrs):
+        rate["resolved"] = bool(rate["value"] * genuine.sum() >= 1 - 1e-9)
     counts = {"genuine_pairs": int(genuine.sum()), "impostor_pairs": int((~genuine).sum())}
     return counts | {
         "people": len(set(trials.probing[genuine])),
-        "eer": eer | {"resolved": bool(np.asarray(eer["value"]) * genuine.sum() >= 1 - 1e-9)},
+        "eer": eer,
         "rank_1": rank_1,
         "d_prime": separation,
         "frr_at_far": {f"{far:g}": dict(zip(fars, frrs, strict=True)).get(far) for far in FALSE_ACCEPTANCES},
@@ -105,10 +107,10 @@ def rounded_up(bound: float) -> Decimal:
 
 
 def _ranked_first(trials: Trials) -> Bool[np.ndarray, " genuine"]:
-    """A tie with an impostor is a miss."""
+    """A tie with an impostor is a miss, and so is a probe that met none."""
     best_other = np.full(trials.probe.max() + 1, -np.inf)
     np.maximum.at(best_other, trials.probe[~trials.genuine], trials.scores[~trials.genuine])
-    return (trials.scores > best_other[trials.probe])[trials.genuine]
+    return ((trials.scores > best_other[trials.probe]) & np.isfinite(best_other[trials.probe]))[trials.genuine]
 
 
 def _resampled(trials: Trials, seed: int) -> Iterator[Float[np.ndarray, " pairs"]]:

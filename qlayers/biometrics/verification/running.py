@@ -16,6 +16,7 @@ def run_verification(job: Job[BiometricsConfig], split: Split, notes: list[str])
     else:
         model = Verifier.fit(split, job.config, folder, "training" + " on simulated data" * folder.simulated)
         model.save(folder)
+    notes += model.notes()
     evaluation = Evaluation.of(model, model.sample(split.parts["test"]), job.config.seed)
     metrics = evaluation.metrics() | {"validation": model.comparisons} | split.counts()
     metrics |= {"simulated": folder.simulated, "notes": notes}

@@ -15,10 +15,14 @@ _PAIRS_AT_ONCE = (16, 64)
 
 
 class Encoding(NamedTuple):
-    """What an encoder makes of windows. One that pools no quantiles has K = 0."""
+    """What an encoder makes of windows. One that pools no quantiles has K = 0.
+
+    `strangeness` is the distance from the training windows, if the encoder can tell.
+    """
 
     embeddings: Float[np.ndarray, "windows D"]
     quantiles: Float[np.ndarray, "windows K M"]
+    strangeness: Float[np.ndarray, " windows"] | None = None
 
 
 class Templates(NamedTuple):

@@ -1,11 +1,13 @@
 """Splits recordings for verification, where nobody is in two parts."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from qlayers.biometrics.config import InputsConfig
-from qlayers.biometrics.leaks import without_repeats
+from qlayers.biometrics.leaks import overlap, without_repeats
 from qlayers.biometrics.split_file import named_parts
 from qlayers.biometrics.split_rules import Parts, people_in
 from qlayers.biometrics.splitting import Split, with_enough_videos
@@ -44,7 +46,7 @@ def split_by_person(dataset: Dataset, splits: Path | None, config: InputsConfig,
         raise NotTrainableError("fewer than 2 people are left to train on. Add people.", source)
     people = ", ".join(f"{len(people_in(parts[part])):,} {part}" for part in PARTS)
     notes.append(f"People: {people}; recordings: {', '.join(f'{len(parts[part]):,} {part}' for part in PARTS)}.")
-    notes += sitting_notes(parts["test"])
+    notes += protocol_notes(parts["test"])
     used = people_in([each for part in PARTS for each in parts[part]])
     return Split(parts, sorted(people_in(dataset.recordings) - used), not_named, validates_on_ends=False)
 
@@ -57,6 +59,13 @@ def usable(recordings: list[Recording], notes: list[str]) -> list[Recording]:
 
 
 def refuse_untestable(sample: Sample, what: str, source: Path | None) -> None:
+    for own, probe in _own_pairs(list(sample.owned)):
+        if overlap(own, probe):
+            raise NotTrainableError(
+                f"{own.subject} would enrol on {own.path} and probe with {probe.path}, which share gaze. Give spans "
+                "that do not overlap.",
+                source,
+            )
     if not sample.rounds_at(WINDOW):
         raise NotTrainableError(
             f"{what} has {counted(len(people_in(list(sample.owned))), 'person', 'people')}, and needs 2 or more with "
@@ -65,13 +74,26 @@ def refuse_untestable(sample: Sample, what: str, source: Path | None) -> None:
         )
 
 
-def sitting_notes(recordings: list[Recording]) -> list[str]:
-    if all(each.session for each in recordings):
-        return []
-    return [
-        "Warning: not every recording has a session, so a person's first of a day enrols and the second probes. If "
-        "both are from one sitting, the errors are optimistic."
-    ]
+def protocol_notes(recordings: list[Recording]) -> list[str]:
+    notes = []
+    if idle := len(recordings) - sum(map(len, roles_of(recordings).values())):
+        notes.append(f"Of the test people, {counted(idle, 'recording')} from other sessions neither enrol nor probe.")
+    if not all(each.session for each in recordings):
+        notes.append(
+            "Warning: not every recording has a session, so a person's first of a day enrols and the second probes. If "
+            "both are from one sitting, the errors are optimistic."
+        )
+    elif any(one.origin == other.origin for one, other in _own_pairs(recordings)):
+        notes.append("Warning: some people enrol and probe on one file, and so one sitting. The errors are optimistic.")
+    return notes
+
+
+def _own_pairs(recordings: list[Recording]) -> Iterator[tuple[Recording, Recording]]:
+    """Each probe with each enrolment of its person."""
+    roles, enrolling = roles_of(recordings), defaultdict(list)
+    for recording in roles.pop("enrol"):
+        enrolling[recording.subject].append(recording)
+    return ((own, probe) for probes in roles.values() for probe in probes for own in enrolling[probe.subject])
 
 
 def _refuse_shared_people(parts: Parts, splits: Path) -> None:

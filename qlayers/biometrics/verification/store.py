@@ -43,14 +43,21 @@ class Store:
     def subjects(self) -> list[str]:
         return [subject for (subject,) in self.database.execute("SELECT subject FROM people ORDER BY subject")]
 
-    def templates(self, subject: str | None = None) -> Iterator[tuple[Sequence[str], Templates]]:
-        """One person's, or everybody's, a few thousand at a time."""
+    def templates(self, size: int, subject: str | None = None) -> Iterator[tuple[Sequence[str], Templates]]:
+        """One person's, or everybody's, a few thousand at a time. Any but `size` finite numbers is damage."""
         query = "SELECT subject, seconds, cohort_mean, cohort_deviation, template FROM people"
         found = self.database.execute(*((query,) if subject is None else (f"{query} WHERE subject = ?", [subject])))
         while rows := found.fetchmany(_ROWS_AT_ONCE):
             subjects, *columns, blobs = zip(*rows, strict=True)
-            vectors, numbers = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), -1), np.array(columns, float)
-            yield subjects, Templates(vectors, *numbers)
+            try:
+                templates = Templates(
+                    np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), size), *np.array(columns, float)
+                )
+            except (TypeError, ValueError) as error:
+                raise sqlite3.DatabaseError from error
+            if not all(np.isfinite(each).all() for each in templates) or min(*columns[0], *columns[2]) <= 0:
+                raise sqlite3.DatabaseError
+            yield subjects, templates
 
     def put(self, subjects: Sequence[str], templates: Templates) -> None:
         rows = (

@@ -40,6 +40,7 @@ class Thresholds:
     """Gaze between two of the measured lengths gets the stricter threshold, and longer gaze that of the longest."""
 
     impostors: list[Impostors]
+    people: int
 
     @classmethod
     def fit(cls, validation: Encoded, scorer: Scorer, seed: int) -> Self:
@@ -66,7 +67,7 @@ class Thresholds:
                 counted = np.triu(differ) if enrolled == probe else differ  # a score is the same both ways
                 if probe <= enrolled and counted.any():
                     impostors.append(Impostors.of([enrolled, probe], scorer(a, b)[counted]))
-        return cls(impostors)
+        return cls(impostors, len(whole))
 
     def lowest_far(self, enrolled: float, probe: float) -> float:
         return FEWEST_ERRORS / min(each.pairs for each in self._around(enrolled, probe))

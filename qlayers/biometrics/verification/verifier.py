@@ -31,6 +31,7 @@ from qlayers.runs.folder import RunFolder
 
 _ENCODERS: dict[str, type[Encoder]] = {"verify": QuantileEncoder, "ekyt": EkytEncoder}
 _MOST_WINDOWS = 20_000  # 28 hours of training gaze, which keeps the memory in bounds
+_ROOM_FOR_STRANGERS = 1.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Verifier:
     Attributes:
         comparisons: how each way to compare gaze did on the validation people.
         seen: the person of each file, by its hash, that trained or validated.
+        strangest: the limit for a probe. Gaze that is far from all that the model knows, such as noise or repeated
+            samples, is far in one direction, and so would match other gaze with the same fault.
         fingerprint: a hash of all that a template depends on.
     """
 
@@ -48,6 +51,7 @@ class Verifier:
     thresholds: Thresholds
     comparisons: list[dict[str, Any]]
     seen: dict[str, str]
+    strangest: float
     fingerprint: str
 
     @classmethod
@@ -73,7 +77,10 @@ class Verifier:
         scorer = scorers[config.verification.comparison, config.verification.normalise]
         seen = {each.origin: each.subject for each in (*training.owned, *validation.owned)}
         thresholds = Thresholds.fit(encoded, scorer, config.seed)
-        return cls(inputs, encoder, scorer, thresholds, comparisons, seen, _fingerprint(inputs, encoder, scorer))
+        known = [each.strangeness for each in (cohort, encoded.encoding) if each.strangeness is not None]
+        strangest = _ROOM_FOR_STRANGERS * float(np.percentile(np.concatenate(known), 99)) if known else 0.0
+        fingerprint = _fingerprint(inputs, encoder, scorer)
+        return cls(inputs, encoder, scorer, thresholds, comparisons, seen, strangest, fingerprint)
 
     @classmethod
     def restore(cls, folder: RunFolder, config: BiometricsConfig) -> Self:
@@ -81,8 +88,8 @@ class Verifier:
         try:
             inputs = Inputs(**stored["inputs"])
             encoder = _ENCODERS[config.method].untrained(stored["encoder"], inputs.rate, config)
-            thresholds = Thresholds([Impostors(**each) for each in stored["impostors"]])
-            rest = stored["comparisons"], stored["seen"], stored["fingerprint"]
+            thresholds = Thresholds([Impostors(**each) for each in stored["impostors"]], stored["people"])
+            rest = stored["comparisons"], stored["seen"], stored["strangest"], stored["fingerprint"]
         except (KeyError, TypeError):
             raise InputError("the file is damaged. Restore it from a copy.", folder.path / "model.json") from None
         restore_model(arrays / "encoder", encoder.network)
@@ -96,7 +103,7 @@ class Verifier:
         save_arrays(folder.path / "model", self.scorer)
         save_model(folder.path / "model" / "encoder", self.encoder.network)
         described = {"inputs": dataclasses.asdict(self.inputs), "encoder": self.encoder.description()}
-        rest = {"fingerprint": self.fingerprint, "comparisons": self.comparisons, "seen": self.seen}
+        rest = {name: getattr(self, name) for name in ("fingerprint", "strangest", "comparisons", "seen")}
         folder.write_json("model.json", described | rest | dataclasses.asdict(self.thresholds))
 
     def sample(self, recordings: Sequence[Recording]) -> Sample:
@@ -111,11 +118,20 @@ class Verifier:
         sample = self.sample(recordings)
         for recording in sample.owned:  # resampling may have tipped it over a limit
             refuse_unusable(recording)
-        templates = Encoded(sample, self.encoder(sample.gaze)).templates(self.scorer, list(sample.owned.values()))
-        for recording, vector in zip(recordings, templates.vectors, strict=True):
-            if not np.isfinite(vector).all() or not vector.any():
-                raise InputError("the model finds no usable eye movement here. Record it again.", recording.path)
-        return templates
+        encoding = self.encoder(sample.gaze)
+        for recording, own in sample.owned.items():
+            is_strange = encoding.strangeness is not None and np.median(encoding.strangeness[own]) > self.strangest
+            if is_strange or not np.isfinite(encoding.embeddings[own]).all() or not encoding.embeddings[own].any():
+                raise InputError(
+                    "this is unlike all the gaze that the model was trained on, so a score would mean nothing. Check "
+                    "the tracker, its filter and the units, or train on recordings like this one.",
+                    recording.path,
+                )
+        return Encoded(sample, encoding).templates(self.scorer, list(sample.owned.values()))
+
+    def notes(self) -> list[str]:
+        people = self.thresholds.people
+        return [f"Warning: the thresholds rest on {people} validation people, and may be far off."] * (people < 10)
 
 
 def refuse_slower(recordings: Sequence[Recording], rate: float, error: type[InputError] = InputError) -> None:
@@ -133,4 +149,5 @@ def _fingerprint(inputs: Inputs, encoder: Encoder, scorer: Scorer) -> str:
     """Stored galleries hold it, so what goes into it must never change."""
     arrays = [*jax.tree.leaves(nnx.state(encoder.network)), scorer.levels, scorer.spreads, scorer.cohort]
     digests = sorted(hashlib.sha256(np.asarray(array, "<f4").tobytes()).hexdigest() for array in arrays)
-    return hashlib.sha256(json.dumps([inputs.rate, inputs.channels, inputs.in_degrees, digests]).encode()).hexdigest()
+    parts = [inputs.rate, inputs.channels, inputs.in_degrees, encoder.description(), digests]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

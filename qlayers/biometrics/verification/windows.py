@@ -14,6 +14,9 @@ from qlayers.gaze.recording import Recording
 WINDOW = 5  # seconds
 NEARLY = 0.9  # gaze that lasts this share of a length counts as that long
 _FROZEN = 1.0  # seconds; no living eye keeps exactly one position or velocity for so long
+# A flickering tracker would make everybody look alike. So its briefest gaps are bridged, if they are few.
+_BRIDGED, _MOST_BRIDGED = 0.004, 0.05  # seconds; share of a window
+_BESIDE_A_GAP = 0.05  # seconds in which a velocity, or a filter over it, still spans the gap
 
 
 class Window(NamedTuple):
@@ -34,10 +37,15 @@ def windows_of(recording: Recording) -> list[Window]:
     found = []
     for place, first in enumerate(range(0, length - round((1 - NEARLY) * size), size)):
         start = min(first, len(samples) - size)
-        gaze = dataclasses.replace(recording, samples=samples[start : start + size], first=recording.first + start)
-        if _missing(gaze).mean() <= 0.5:
+        cut = dataclasses.replace(recording, samples=samples[start : start + size], first=recording.first + start)
+        gaze = _bridged(cut)
+        if clear_of_gaps(gaze).mean() >= 0.5 and (_missing(cut) != _missing(gaze)).mean() <= _MOST_BRIDGED:
             found.append(Window(gaze, place, min(size, length - first) / recording.rate))
     return found
+
+
+def clear_of_gaps(gaze: Recording) -> Bool[np.ndarray, " T"]:
+    return ~maximum_filter1d(_missing(gaze), 2 * round(_BESIDE_A_GAP * gaze.rate) + 1)
 
 
 def refuse_unusable(recording: Recording) -> None:
@@ -52,7 +60,7 @@ def refuse_unusable(recording: Recording) -> None:
     elif (missing | _frozen(recording)).mean() > 0.5:
         cause = "the gaze is constant in position or velocity, as no living eye's is"
     elif not windows_of(recording):
-        cause = f"the gaze is mostly missing or constant in every {WINDOW} s"
+        cause = f"in every {WINDOW} s the gaze is mostly missing, constant or broken up by gaps"
     else:
         return
     raise InputError(f"{cause}. Record it again.", recording.path)
@@ -62,12 +70,26 @@ def _missing(recording: Recording) -> Bool[np.ndarray, " T"]:
     return ~np.isfinite(mean_gaze(recording)).all(1)
 
 
+def _bridged(gaze: Recording) -> Recording:
+    known = np.flatnonzero(~_missing(gaze))
+    steps = np.diff(known)
+    brief = np.flatnonzero(np.repeat(steps <= 1 + max(1, round(_BRIDGED * gaze.rate)), steps)) + known[:1].sum()
+    if not len(filled := np.setdiff1d(brief, known, assume_unique=True)):
+        return gaze
+    samples = gaze.samples.copy()
+    samples[filled] = np.column_stack([np.interp(filled, known, channel[known]) for channel in samples.T])
+    return dataclasses.replace(gaze, samples=samples)
+
+
 def _frozen(recording: Recording) -> Bool[np.ndarray, " T"]:
     """Missing samples do not interrupt a frozen stretch."""
     present, frozen = ~_missing(recording), np.zeros(len(recording.samples), bool)
     position, span = mean_gaze(recording)[present], round(_FROZEN * recording.rate) | 1
     if len(position) > span:
-        rounding = 4 * np.spacing(np.abs(position[1:-1]))
-        steady = np.pad(np.abs(np.diff(position, 2, axis=0)) <= rounding, ((1, 1), (0, 0)), "edge")
+        bends = np.abs(np.diff(position, 2, axis=0))
+        steady = bends <= 4 * np.spacing(np.abs(position[1:-1]))
+        # An axis that never bends by more than its last digit has been rounded, and has not moved.
+        steady |= bends.max(0) <= 2.5 * bends.min(0, where=~steady, initial=np.inf)
+        steady = np.pad(steady, ((1, 1), (0, 0)), "edge")
         frozen[present] = maximum_filter1d(minimum_filter1d(steady, span, 0, mode="constant"), span, 0).any(1)
     return frozen
