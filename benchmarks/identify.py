@@ -2,8 +2,9 @@
 
     python benchmarks/identify.py RUN RECORDING
 
-RUN is the folder of a `verify` run. The first call compiles the encoder, and is shown apart. Exits with 1 if the
-enrolled recording is not found, or if the median takes a second or more.
+RUN is the folder of a `verify` run. Enrolment compiles the encoder, and the first search reads the gallery into
+memory; both are shown apart. Exits with 1 if the enrolled recording is not found, or if the median takes a second
+or more.
 """
 
 import statistics
@@ -40,12 +41,13 @@ def main(folder: str, recording: str) -> None:
         print(f"The first call, which enrols {seconds:.0f} s of gaze: {time.perf_counter() - started:.2f} s")
         fill(gallery.path, run.model)
         times = []
-        for _ in range(ROUNDS):
+        for _ in range(1 + ROUNDS):
             started = time.perf_counter()
             best, _ = gallery.identify(recording).ranking[0]
             times.append(time.perf_counter() - started)
-        megabytes, median = gallery.path.stat().st_size / 1e6, statistics.median(times)
-    print(f"{TEMPLATES:,} templates in {megabytes:.0f} MB: {median:.2f} s ({min(times):.2f} to {max(times):.2f})")
+        print(f"The first search, which reads {gallery.path.stat().st_size / 1e6:.0f} MB: {times.pop(0):.2f} s")
+    median = statistics.median(times)
+    print(f"Later searches of {TEMPLATES:,} templates: {median:.2f} s ({min(times):.2f} to {max(times):.2f})")
     sys.exit(best != "wanted" or median >= TARGET)
 
 

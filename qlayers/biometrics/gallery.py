@@ -72,6 +72,7 @@ class Gallery:
         self.path = given_path(path, "--gallery")
         self._verifier: Verifier | None = None
         self._notes: list[str] = []
+        self._everybody: dict[bytes, list[tuple[Sequence[str], Templates]]] = {}  # of one revision at most
         if run is not None:
             run, self._notes = opened(run)
             if not isinstance(run.model, Verifier):
@@ -144,6 +145,8 @@ class Gallery:
     def identify(self, data: Data, *, far: float = DEFAULT_FAR, top: int = 5) -> Identification:
         """Ranks the gallery, and names the best match if it is good enough for a gallery of this size.
 
+        The templates stay in memory, and are read again only after the file has changed.
+
         Args:
             data: one person's recordings, which count together.
             far: the share of strangers that may be taken for anybody in the gallery.
@@ -153,9 +156,11 @@ class Gallery:
             raise InputError(f"{top} people cannot be ranked. Give 1 or more.", "--top")
         model, (recordings, probe, notes) = self._model, self._probe(data, far)
         with transaction(self.path, self._fingerprint) as store:
-            everybody = store.templates(probe.vectors.shape[1])
-            scored = [(names, each.seconds, model.scorer(each, probe)[:, 0]) for names, each in everybody]
+            revision = store.revision()
+            everybody = self._everybody.get(revision) or list(store.templates(probe.vectors.shape[1]))
+            self._everybody = {revision: everybody}
             notes += _replays(store, recordings)
+        scored = [(names, each.seconds, model.scorer(each, probe)[:, 0]) for names, each in everybody]
         if not scored:
             raise InputError("nobody is enrolled here. Enrol somebody first.", self.path)
         subjects = [name for names, _, _ in scored for name in names]
@@ -178,6 +183,7 @@ class Gallery:
         """Removes a person, and leaves no trace of them in the file."""
         with transaction(self.path, self._fingerprint, write=True) as store:
             removed = store.remove(_name(subject))
+        self._everybody = {}
         scrub(self.path)  # in any case, so that a second call finishes one that was killed
         if not removed:
             raise self._not_enrolled(_name(subject))

@@ -16,11 +16,11 @@ from qlayers.gaze.recording import Recording
 FORMAT_VERSION = 1
 _APPLICATION = int.from_bytes(b"gaze")
 _PATIENCE = 120.0  # seconds to wait for another process
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE model (fingerprint TEXT NOT NULL)",
+    "CREATE TABLE model (fingerprint TEXT NOT NULL, revision BLOB)",
     """CREATE TABLE people (
         subject TEXT PRIMARY KEY NOT NULL, seconds REAL NOT NULL, cohort_mean REAL NOT NULL,
         cohort_deviation REAL NOT NULL, template BLOB NOT NULL
@@ -40,11 +40,15 @@ class Store:
 
     database: sqlite3.Connection
 
+    def revision(self) -> bytes:
+        """Random after each change, so that copies of one file which have changed since differ too."""
+        return self.database.execute("SELECT revision FROM model").fetchone()[0]
+
     def subjects(self) -> list[str]:
         return [subject for (subject,) in self.database.execute("SELECT subject FROM people ORDER BY subject")]
 
     def templates(self, size: int, subject: str | None = None) -> Iterator[tuple[Sequence[str], Templates]]:
-        """One person's, or everybody's, a few thousand at a time. Any but `size` finite numbers is damage."""
+        """One person's, or everybody's, a thousand at a time. Any but `size` finite numbers is damage."""
         query = "SELECT subject, seconds, cohort_mean, cohort_deviation, template FROM people"
         found = self.database.execute(*((query,) if subject is None else (f"{query} WHERE subject = ?", [subject])))
         while rows := found.fetchmany(_ROWS_AT_ONCE):
@@ -100,8 +104,10 @@ def transaction(path: Path, fingerprint: str | None, *, write: bool = False, cre
         if is_new:
             for statement in _SCHEMA:
                 database.execute(statement)
-            database.execute("INSERT INTO model VALUES (?)", [fingerprint])
+            database.execute("INSERT INTO model (fingerprint) VALUES (?)", [fingerprint])
         yield Store(database)
+        if write:
+            database.execute("UPDATE model SET revision = randomblob(16)")
         database.execute("COMMIT")
 
 
