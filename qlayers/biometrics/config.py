@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, mo
 from qlayers.gaze.scaling import Method
 from qlayers.runs.config import RunConfig, Section, TrainingConfig, as_list
 
-_NOT_FOR_EKYT = ["inputs.channels", "inputs.scaling", "verification.dimensions"]
+_NOT_FOR_EKYT = ["inputs.channels", "inputs.scaling", "verification.dimensions", "verification.members"]
 
 
 class InputsConfig(Section):
@@ -79,8 +79,10 @@ class VerificationConfig(Section):
     """How gaze is compared: by the cosine of averaged embeddings, or the wasserstein distance of quantile functions."""
     normalise: bool = True
     """Measure each score against those that its two sides get with the training people."""
-    dimensions: int = Field(default=256, ge=1, le=2048)
-    """How many numbers verify keeps from its filters."""
+    dimensions: int = Field(default=96, ge=1, le=2048)
+    """How many numbers verify keeps from its filters, and from its saccades."""
+    members: int = Field(default=3, ge=1, le=16)
+    """How many saccade networks verify trains and joins."""
     group: int = Field(default=6, ge=2)
     """How many saccades (verify) or crops (ekyt) of one person are drawn together."""
 

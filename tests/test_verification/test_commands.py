@@ -1,5 +1,6 @@
 """The recipe `verify` and a gallery, through the commands. All people are simulated."""
 
+import dataclasses
 import json
 import shutil
 import sqlite3
@@ -20,6 +21,7 @@ from qlayers.biometrics.cli import apply_biometrics, train_biometrics
 from qlayers.biometrics.verification.scoring import Templates
 from qlayers.biometrics.verification.store import transaction
 from qlayers.gaze.datasets import read_dataset
+from qlayers.gaze.recording import Recording
 from tests.gazebase_files import write_gaze, write_gazebase
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -110,6 +112,27 @@ def test_a_gallery_scores_as_the_test_did(run, file):
     pair = f"condition == 'same_day' and seconds == 10 and span == 1 and subject == '{NEW[1]}'"
     (expected,) = run.predictions.query(f"{pair} and enrolled_subject == '{NEW[0]}'")["score"]
     assert gallery.verify(first[NEW[1]], subject="Ada").score == pytest.approx(expected, abs=1e-3)
+
+
+def test_identify_sees_what_others_changed_since_its_last_call(run, gallery, file):
+    def ranked():
+        return dict(gallery.identify(file(NEW[0], 2)).ranking)
+
+    other, first = Gallery(gallery.path, run), ranked()
+    shutil.copy(gallery.path, "backup.db")
+    other.forget(NEW[0])
+    assert set(ranked()) == set(NEW[1:3])
+    shutil.copy("backup.db", gallery.path)
+    other.enrol(file(NEW[0], day=2))
+    assert set(ranked()) == set(first) and ranked()[NEW[0]] != first[NEW[0]]
+
+
+def test_windows_without_saccades_get_nothing_from_that_branch(run):
+    drift = np.random.default_rng(0).uniform(0.01, 0.02, (500, 2)).cumsum(0).astype(np.float32)
+    encoder = dataclasses.replace(run.model.encoder, saccade_share=0.5)
+    window = Recording(drift, ("x", "y"), run.model.inputs.rate, "", "")
+    filters, saccades = np.split(encoder([window]).embeddings[0], [-run.config.verification.dimensions])
+    assert not saccades.any() and np.square(filters).sum() == pytest.approx(0.5, rel=1e-4)
 
 
 def test_position_on_the_screen_makes_no_difference(gallery, file):

@@ -7,11 +7,12 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from qlayers import biometrics
+from qlayers import biometrics, quantile_pool
 from qlayers.biometrics.config import NetworkConfig
 from qlayers.biometrics.verification.ekyt import EkytNetwork, velocity
-from qlayers.biometrics.verification.filters import FilterBank
+from qlayers.biometrics.verification.filters import LEVELS, FilterBank
 from qlayers.biometrics.verification.losses import margin_loss, multi_similarity_loss
+from qlayers.biometrics.verification.metric import Metric
 from qlayers.biometrics.verification.scoring import Encoding, Scorer
 from qlayers.gaze.recording import Recording
 from qlayers.runs.config import TrainingConfig
@@ -60,9 +61,26 @@ def test_the_metric_keeps_what_tells_people_apart():
     """One feature differs by person. The others vary far more, but within each person."""
     people, rng = np.arange(10).repeat(40), np.random.default_rng(0)
     features = rng.normal(size=(400, 8)) * np.array([0.01, *[50] * 7]) + 0.1 * people[:, None] * np.eye(8)[0]
-    bank = FilterBank(1, 1, 1, 100, rngs=nnx.Rngs(0))
-    bank.learn_metric(features, people)
-    assert abs(np.corrcoef(bank.embed(jnp.array(features))[:, 0], people)[0, 1]) > 0.99
+    metric = Metric(8, 1)
+    metric.learn(features, people, np.zeros(400), 0.2)
+    assert abs(np.corrcoef(metric(features)[:, 0], people)[0, 1]) > 0.99
+
+
+def test_the_metric_counts_variance_between_days_three_times():
+    """Within a person, one feature varies by 1 between days, and the other by 1 within a day."""
+    features = np.array([[day, window] for _ in "ab" for day in (-1.0, 1.0) for window in (-1.0, 1.0)])
+    metric = Metric(2, 2)
+    metric.learn(features, np.arange(2).repeat(4), features[:, 0].astype(str), 0.2)
+    assert_allclose(np.square(metric(np.eye(2))).sum(1), [1 / 3, 1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [100, 1000])
+def test_the_filters_quantiles_are_those_of_quantile_pooling(rate):
+    bank, rng = FilterBank(2, 6, rate, rngs=nnx.Rngs(0)), np.random.default_rng(0)
+    x = rng.normal(size=(4, 200, 2)).round(1).astype(np.float32)
+    counted = np.stack([np.ones(200, bool), rng.random(200) < 0.5, np.arange(200) == 8, np.zeros(200, bool)])
+    expected = quantile_pool(bank(jnp.asarray(x)).mT, LEVELS, mask=counted[:, :: bank.stride])
+    assert_allclose(bank.quantiles(x, counted), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("comparison", ["cosine", "wasserstein"])

@@ -1,13 +1,11 @@
-"""Random filters over how the eyes move, summed up by quantile pooling, under a metric learned in closed form."""
+"""Random filters over how the eyes move, summed up by their quantiles."""
 
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from qlayers.biometrics.networks.discriminant import Discriminant
 from qlayers.biometrics.networks.wide import sparse_normal
-from qlayers.quantile import quantile_pool
 
 _TAPS = 7
 _SPACINGS = (0.001, 0.002, 0.004, 0.01)  # seconds between taps
@@ -15,11 +13,10 @@ _POOLED_RATE = 250  # Hz; neighbouring outputs add little but time
 # Saccades fill about 3% of the time at each end of a filter's range, and fixations the rest.
 _BANDS, _PER_BAND = np.array([0, 0.03, 0.5, 0.97, 1]), 8
 LEVELS = np.linspace(_BANDS[:-1], _BANDS[1:], 2 * _PER_BAND + 1, axis=1, dtype=np.float32)[:, 1::2].ravel()
-_SHRINKAGE = 0.2
 
 
 class FilterBank(nnx.Module):
-    def __init__(self, channels: int, filters: int, dimensions: int, rate: float, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, channels: int, filters: int, rate: float, *, rngs: nnx.Rngs) -> None:
         self.stride = max(1, round(rate / _POOLED_RATE))
         shares = [len(share) for share in np.array_split(range(filters), len(_SPACINGS))]
         dilations = [max(1, round(spacing * rate)) for spacing in _SPACINGS]
@@ -29,28 +26,28 @@ class FilterBank(nnx.Module):
             for count, gap in zip(shares, dilations, strict=True)
             if count
         )
-        features = (channels + filters) * (len(_BANDS) - 1)
-        self.centre = nnx.Variable(jnp.zeros(features, jnp.float32))
-        self.projection = nnx.Variable(jnp.zeros((features, min(dimensions, features)), jnp.float32))
+        self.features = (channels + filters) * (len(_BANDS) - 1)
 
-    def quantiles(self, x: Float[Array, "B T channels"], counted: Bool[Array, "B T"]) -> Float[Array, "B K LEVELS"]:
-        outputs = jnp.concatenate([x[:, :: self.stride], *(conv(x) for conv in self.convs)], -1)
-        return quantile_pool(outputs, LEVELS, mask=counted[:, :: self.stride])
+    def __call__(self, x: Float[Array, "B T channels"]) -> Float[Array, "B K pooled"]:
+        return jnp.concatenate([x[:, :: self.stride], *(conv(x) for conv in self.convs)], -1).mT
 
-    def embed(self, features: Float[Array, "B features"]) -> Float[Array, "B dimensions"]:
-        return jnp.matmul(features - self.centre[...][None], self.projection[...], precision="highest")
-
-    def learn_metric(
-        self, features: Float[np.ndarray, "windows features"], people: Int[np.ndarray, " windows"]
-    ) -> None:
-        """Makes one person's windows vary alike in all directions, and keeps those in which all windows vary most."""
-        spread = Discriminant.fit(features[people == person].astype(float) for person in np.unique(people))
-        centre, whitening = spread.means.mean(0), spread.whitening(_SHRINKAGE)
-        whitened = (features - centre) @ whitening
-        widest = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1][:, : self.projection.shape[1]]
-        self.centre[...], self.projection[...] = (jnp.asarray(e, jnp.float32) for e in (centre, whitening @ widest))
+    def quantiles(
+        self, x: Float[np.ndarray, "B T channels"], counted: Bool[np.ndarray, "B T"]
+    ) -> Float[np.ndarray, "B K LEVELS"]:
+        """What `quantile_pool` gives. No gradient is needed here, and NumPy sorts ten times as fast as XLA on a CPU."""
+        outputs, counted = np.asarray(_outputs(self, jnp.asarray(x))), counted[:, :: self.stride]
+        ordered = np.where(counted[:, None], outputs, np.inf)
+        ordered.sort()
+        last = counted.sum(1)[:, None, None] - 1
+        weight, lower = np.modf(LEVELS * last)
+        neighbours = (np.take_along_axis(ordered, np.minimum(lower.astype(int) + up, last), -1) for up in (0, 1))
+        low, high = (np.where(last < 0, 0, each) for each in neighbours)
+        return low + weight.astype(np.float32) * (high - low)
 
 
-def band_means(quantiles: Float[Array, "B K LEVELS"]) -> Float[Array, "B features"]:
+_outputs = nnx.jit(FilterBank.__call__)
+
+
+def band_means(quantiles: Float[np.ndarray, "B K LEVELS"]) -> Float[np.ndarray, "B features"]:
     """A band's mean is far less noisy than a single quantile."""
     return quantiles.reshape(len(quantiles), -1, _PER_BAND).mean(-1)

@@ -14,6 +14,7 @@ from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.labelled import Labelled
 from qlayers.biometrics.verification.encoder import Encoder, descend, in_batches
 from qlayers.biometrics.verification.filters import LEVELS, FilterBank, band_means
+from qlayers.biometrics.verification.metric import Metric
 from qlayers.biometrics.verification.protocol import Sample
 from qlayers.biometrics.verification.saccade_network import (
     DIMENSIONS,
@@ -25,7 +26,7 @@ from qlayers.biometrics.verification.saccade_network import (
 from qlayers.biometrics.verification.saccades import MOST_SACCADES, saccades_of
 from qlayers.biometrics.verification.scoring import Encoding, Scorer, unit_length
 from qlayers.biometrics.verification.trials import Encoded
-from qlayers.biometrics.verification.windows import clear_of_gaps
+from qlayers.biometrics.verification.windows import clear_of_gaps, flickered
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.scaling import Scaling
 from qlayers.global_pooling import average_pool
@@ -36,13 +37,16 @@ from qlayers.runs.loop import Objective
 _COMPARED = slice(2, None, 4)  # the levels that the Wasserstein distance gets
 _SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _ENOUGH_FOR_STATISTICS = 500  # windows
+_FILTER_SHRINKAGE, _SACCADE_SHRINKAGE = 0.2, 0.5
 
 
 class _Branches(nnx.Module):
     def __init__(self, channels: int, rate: float, config: BiometricsConfig) -> None:
-        rngs = nnx.Rngs(config.seed)
-        self.filters = FilterBank(channels, config.network.filters, config.verification.dimensions, rate, rngs=rngs)
-        self.saccades = SaccadeNetwork(config.network.dropout, rngs=rngs)
+        rngs, settings = nnx.Rngs(config.seed), config.verification
+        self.filters = FilterBank(channels, config.network.filters, rate, rngs=rngs)
+        self.saccades = SaccadeNetwork(settings.members, config.network.dropout, rngs=rngs)
+        self.filter_metric = Metric(self.filters.features, settings.dimensions)
+        self.saccade_metric = Metric(settings.members * DIMENSIONS, settings.dimensions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +65,7 @@ class QuantileEncoder(Encoder):
         scaling = Scaling.fit(some, config.inputs.scaling, config.inputs.mask_missing)
         encoder = cls(_Branches(len(scaling.mean), some[0].rate, config), scaling, 0.0)
         history = _train_saccades(encoder.network.saccades, windows, validation, config, folder, label)
-        features = in_batches(
-            functools.partial(_features, encoder.network.filters), encoder._scaled, windows.recordings
-        )
-        encoder.network.filters.learn_metric(features, windows.people)
+        encoder._learn_metrics(windows)
 
         branches = encoder._branches(validation.gaze)
         tried = [
@@ -87,7 +88,7 @@ class QuantileEncoder(Encoder):
     @property
     def levels(self) -> Float[np.ndarray, "K M"]:
         filters = len(self.scaling.mean) + sum(conv.out_features for conv in self.network.filters.convs)
-        return np.tile(LEVELS[_COMPARED], (filters + DIMENSIONS, 1))
+        return np.tile(LEVELS[_COMPARED], (filters + len(self.network.saccades.members) * DIMENSIONS, 1))
 
     def __call__(self, windows: Sequence[Recording]) -> Encoding:
         return _joined(*self._branches(windows), self.saccade_share)
@@ -95,9 +96,25 @@ class QuantileEncoder(Encoder):
     def _scaled(self, window: Recording) -> tuple[Float[np.ndarray, "T C"], Bool[np.ndarray, " T"]]:
         return self.scaling(window)[0], clear_of_gaps(window) | (not self.scaling.mask_missing)
 
-    def _branches(self, windows: Sequence[Recording]) -> tuple[Encoding, Encoding]:
+    def _learn_metrics(self, windows: Labelled) -> None:
+        """Some windows count again with a flicker, so that the metrics take no notice of bridged gaps."""
+        gaze = [*windows.recordings, *map(flickered, windows.recordings[::4])]
+        people, days = np.concatenate([windows.people, windows.people[::4]]), np.array([each.day for each in gaze])
+        filters, saccades = (each.embeddings for each in self._features(gaze))
+        self.network.filter_metric.learn(filters, people, days, _FILTER_SHRINKAGE)
+        if (kept := saccades.any(1)).any():
+            self.network.saccade_metric.learn(saccades[kept], people[kept], days[kept], _SACCADE_SHRINKAGE)
+
+    def _features(self, windows: Sequence[Recording]) -> tuple[Encoding, Encoding]:
         filters = in_batches(functools.partial(_encode_filters, self.network.filters), self._scaled, windows)
         return Encoding(*filters), _saccade_encoding(self.network.saccades, windows)
+
+    def _branches(self, windows: Sequence[Recording]) -> tuple[Encoding, Encoding]:
+        filters, saccades = self._features(windows)
+        # Windows with no saccade stay at zero. Moved by the metric's centre, they would all match each other.
+        of_saccades = self.network.saccade_metric(saccades.embeddings) * saccades.embeddings.any(1, keepdims=True)
+        of_filters = self.network.filter_metric(filters.embeddings)
+        return filters._replace(embeddings=of_filters), saccades._replace(embeddings=of_saccades)
 
 
 def _train_saccades(
@@ -108,7 +125,8 @@ def _train_saccades(
     folder: RunFolder,
     label: str,
 ) -> pd.DataFrame:
-    batches = SaccadeBatches(windows, config.training.batch_size, config.verification.group, config.seed)
+    shape = config.verification.members, config.training.batch_size, config.verification.group
+    batches = SaccadeBatches(windows, shape, config.seed)
     if not len(batches.saccades):
         return pd.DataFrame()
     network.adapt_to(batches.saccades[:: 1 + len(batches.saccades) // 10_000])
@@ -129,7 +147,8 @@ def _joined(filters: Encoding, saccades: Encoding, share: float) -> Encoding:
 
 
 def _saccade_encoding(network: SaccadeNetwork, windows: Sequence[Recording]) -> Encoding:
-    return Encoding(*in_batches(functools.partial(_encode_saccades, network), _padded_saccades, windows))
+    means, quantiles = in_batches(functools.partial(_encode_saccades, network), _padded_saccades, windows)
+    return Encoding(unit_length(means.reshape(-1, DIMENSIONS)).reshape(means.shape), quantiles)
 
 
 def _padded_saccades(window: Recording) -> tuple[Float[np.ndarray, "MOST_SACCADES STEPS 2"], int]:
@@ -137,20 +156,16 @@ def _padded_saccades(window: Recording) -> tuple[Float[np.ndarray, "MOST_SACCADE
     return np.pad(found, ((0, MOST_SACCADES - len(found)), (0, 0), (0, 0))), len(found)
 
 
-@nnx.jit
-def _features(bank: FilterBank, x: Float[Array, "B T C"], counted: Bool[Array, "B T"]) -> Float[Array, "B features"]:
-    return band_means(bank.quantiles(x, counted))
-
-
-@nnx.jit
-def _encode_filters(bank: FilterBank, x: Float[Array, "B T C"], counted: Bool[Array, "B T"]) -> tuple[Array, Array]:
+def _encode_filters(
+    bank: FilterBank, x: Float[np.ndarray, "B T C"], counted: Bool[np.ndarray, "B T"]
+) -> tuple[Float[np.ndarray, "B features"], Float[np.ndarray, "B K M"]]:
     quantiles = bank.quantiles(x, counted)
-    return bank.embed(band_means(quantiles)), quantiles[..., _COMPARED]
+    return band_means(quantiles), quantiles[..., _COMPARED].copy()
 
 
 @nnx.jit
 def _encode_saccades(
     network: SaccadeNetwork, steps: Float[Array, "B S STEPS 2"], counts: Int[Array, " B"]
 ) -> tuple[Array, Array]:
-    outputs = network(steps)
+    outputs = network(steps).reshape(*steps.shape[:2], -1)
     return (average_pool(outputs, lengths=counts)[..., 0], quantile_pool(outputs, LEVELS[_COMPARED], lengths=counts))

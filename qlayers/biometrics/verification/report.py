@@ -83,7 +83,10 @@ def training_sections(model: Verifier, history: pd.DataFrame) -> list[ReportSect
             Plot("Loss by step", lambda axes: plot_curves(axes, [steps], loss, "loss")),
             Plot("EER by step", lambda axes: plot_curves(axes, [steps], eer, "EER at 5 s, by plain cosine")),
         ]
-        text = "Of the saccade network alone. " * bool(len(settings)) + "The model is that of the last step."
+        text = (
+            "Of the saccade networks alone, before their metric. " * bool(len(settings))
+            + "The model is that of the last step."
+        )
         sections.append(ReportSection("Learning curves", text, plots=plots))
     return sections
 
@@ -139,7 +142,7 @@ def _shares_tried(settings: pd.DataFrame, pairs: int) -> ReportSection:
     ]
     return ReportSection(
         "Saccades and filters",
-        "The saccade network's share of the embedding, on the validation people at 5 s. The first was chosen.",
+        "The saccade networks' share of the embedding, on the validation people at 5 s. The first was chosen.",
         pd.DataFrame(rows, columns=["Share", "EER", "d'"]),
     )
 

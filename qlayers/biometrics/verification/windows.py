@@ -8,8 +8,8 @@ from jaxtyping import Bool
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from qlayers.files.errors import InputError
-from qlayers.gaze.channels import mean_gaze
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.channels import column, mean_gaze
+from qlayers.gaze.recording import MEAN_GAZE, Recording
 
 WINDOW = 5  # seconds
 NEARLY = 0.9  # gaze that lasts this share of a length counts as that long
@@ -48,6 +48,13 @@ def clear_of_gaps(gaze: Recording) -> Bool[np.ndarray, " T"]:
     return ~maximum_filter1d(_missing(gaze), 2 * round(_BESIDE_A_GAP * gaze.rate) + 1)
 
 
+def flickered(gaze: Recording) -> Recording:
+    """The window as it would be with the most samples lost and bridged that are allowed."""
+    samples = gaze.samples.copy()
+    samples[1 :: round(1 / _MOST_BRIDGED)] = np.nan
+    return _bridged(dataclasses.replace(gaze, samples=samples))
+
+
 def refuse_unusable(recording: Recording) -> None:
     """What is enrolled or probed must be a living eye's gaze, or its score would mean nothing."""
     seconds, missing = recording.end - recording.start, _missing(recording)
@@ -67,7 +74,8 @@ def refuse_unusable(recording: Recording) -> None:
 
 
 def _missing(recording: Recording) -> Bool[np.ndarray, " T"]:
-    return ~np.isfinite(mean_gaze(recording)).all(1)
+    x, y = (column(recording, axis) for axis in MEAN_GAZE)
+    return ~(np.isfinite(x) & np.isfinite(y))
 
 
 def _bridged(gaze: Recording) -> Recording:
@@ -85,11 +93,10 @@ def _frozen(recording: Recording) -> Bool[np.ndarray, " T"]:
     """Missing samples do not interrupt a frozen stretch."""
     present, frozen = ~_missing(recording), np.zeros(len(recording.samples), bool)
     position, span = mean_gaze(recording)[present], round(_FROZEN * recording.rate) | 1
-    if len(position) > span:
-        bends = np.abs(np.diff(position, 2, axis=0))
-        steady = bends <= 4 * np.spacing(np.abs(position[1:-1]))
+    for axis in position.T if len(position) > span else ():
+        bends = np.abs(np.diff(axis, 2))
+        steady = bends <= 4 * np.spacing(np.abs(axis[1:-1]))
         # An axis that never bends by more than its last digit has been rounded, and has not moved.
-        steady |= bends.max(0) <= 2.5 * bends.min(0, where=~steady, initial=np.inf)
-        steady = np.pad(steady, ((1, 1), (0, 0)), "edge")
-        frozen[present] = maximum_filter1d(minimum_filter1d(steady, span, 0, mode="constant"), span, 0).any(1)
+        steady |= bends.max() <= 2.5 * bends[~steady].min(initial=np.inf)
+        frozen[present] |= maximum_filter1d(minimum_filter1d(np.pad(steady, 1, "edge"), span, mode="constant"), span)
     return frozen
