@@ -1,6 +1,7 @@
 """The study, on simulated people and with tiny networks."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from qlayers.biometrics.networks import table1
 from qlayers.biometrics.study.claims import judge_claims
 from qlayers.biometrics.study.grid import AGGREGATIONS, NAMES, Cell, learning_rates
 from qlayers.biometrics.study.results import Result, Results
+from qlayers.biometrics.study.running import _Study
 from qlayers.runs.recipes import find_recipe, resolve_config
 from tests.gazecom_files import write_gazecom
 
@@ -52,6 +54,17 @@ def test_a_stopped_study_goes_on_and_trains_nothing_twice(monkeypatch):
     assert tested == set(run.metrics["methods"]) == set(run.predictions["model"]) and len(methods) - len(tested) == 3
     assert biometrics.evaluate(run, "data")["identification_error"] == run.metrics["identification_error"]
     assert biometrics.load(methods["rigas"]).metrics["identification_error"] == run.metrics["methods"]["rigas"]
+
+
+@pytest.mark.parametrize("highest_that_learns, taken", [(3e-3, 3e-3), (1e-3, 1e-3), (3e-4, 3e-4), (0, 3e-4)])
+def test_a_variant_at_chance_takes_a_lower_learning_rate(monkeypatch, highest_that_learns, taken):
+    def model(_, cell):
+        loss = 1.0 if cell.learning_rate <= highest_that_learns else np.log(4)
+        return SimpleNamespace(subjects=list("abcd"), validation={"validation_loss": loss})
+
+    monkeypatch.setattr(_Study, "_model", model)
+    study = _Study(SimpleNamespace(config=study_config()), None, [])
+    assert study.slowed_until_it_learns(Cell("wang", 3e-3, 8, pooled=True)) == Cell("wang", taken, 8, pooled=True)
 
 
 def test_the_budget_scales_every_network_alike():

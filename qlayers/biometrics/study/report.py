@@ -138,7 +138,8 @@ def _search(results: Results, budget: str) -> ReportSection:
     return ReportSection(
         "The search for M and the learning rate",
         "Each network's learning rate is chosen first and then its M, by validation error and at a tie by loss. "
-        f"The variants with intermediate pooling and on mean gaze take over the choice. {budget}",
+        "The variants with intermediate pooling and on mean gaze take over the choice. If that leaves one with "
+        f"intermediate pooling at chance, it takes the next lower learning rate. {budget}",
         pd.DataFrame(rows, columns=["Network", "Learning rate", "M", "Validation error", "Calibrated loss", ""]),
     )
 

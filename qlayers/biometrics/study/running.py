@@ -45,7 +45,8 @@ def run_study(job: Job[BiometricsConfig], split: Split, notes: list[str]) -> Non
     study = _Study(job, split, notes)
     chosen = {method: study.search(method) for method in NETWORKS}
     only_mean_gaze = inputs_for(split, job.config).channels == list(MEAN_GAZE)
-    tested = [study.test(cell) for cell in _final_cells(chosen, job.config.study.seeds, only_mean_gaze)]
+    cells = _final_cells(chosen, job.config.study.seeds, only_mean_gaze)
+    tested = [study.test(study.slowed_until_it_learns(cell) if cell.pooled else cell) for cell in cells]
     results = Results(tested, pd.DataFrame(study.searched.values()), only_mean_gaze)
 
     main = study.job_of(chosen["quantile"])
@@ -80,6 +81,10 @@ def _final_cells(chosen: dict[str, Cell], seeds: int, only_mean_gaze: bool) -> I
     yield from map(Cell, CLASSICAL)
 
 
+def _is_at_chance(model: Identifier) -> bool:
+    return model.validation["validation_loss"] > 0.99 * math.log(len(model.subjects))
+
+
 @dataclasses.dataclass
 class _Study:
     job: Job[BiometricsConfig]
@@ -99,6 +104,13 @@ class _Study:
             best = self._best([dataclasses.replace(best, size=size) for size in config.study.sizes])
         self.searched[best]["chosen"] = True
         return best
+
+    def slowed_until_it_learns(self, cell: Cell) -> Cell:
+        """A learning rate that was chosen for another network may leave this one at chance."""
+        lower = sorted(rate for rate in learning_rates(cell.method, self.job.config) if rate < cell.learning_rate)
+        while lower and _is_at_chance(self._model(cell)):
+            cell = dataclasses.replace(cell, learning_rate=lower.pop())
+        return cell
 
     def test(self, cell: Cell) -> Result:
         job, model = self.job_of(cell), self._model(cell)
