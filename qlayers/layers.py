@@ -80,7 +80,8 @@ class _HistogramLayer(nnx.Module):
         if features < 1 or num_bins < 1 or not span > 0:
             raise ValueError(f"features, num_bins and span must be positive, got {features}, {num_bins} and {span}")
         width = 2 * span / num_bins
-        self.centres = nnx.Param(jnp.tile((jnp.arange(num_bins) + 0.5) * width - span, (features, 1)))
+        # Weakly typed parameters would make a training step compile again once they are updated.
+        self.centres = nnx.Param(jnp.tile((jnp.arange(num_bins, dtype=float) + 0.5) * width - span, (features, 1)))
         self.log_widths = nnx.Param(jnp.log(width * jnp.ones((features, num_bins))))
 
     @property

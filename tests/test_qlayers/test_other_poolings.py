@@ -88,3 +88,10 @@ def test_modules_call_their_functions():
         (qlayers.GaussianHistogramLayer(3, 4, rngs=nnx.Rngs(0)), qlayers.gaussian_histogram_pool(X, *bins, **masks)),
     ]:
         assert_allclose(layer(X, **masks), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "layer", [qlayers.QuantileLayer, qlayers.TriangularHistogramLayer, qlayers.GaussianHistogramLayer]
+)
+def test_no_parameter_is_weakly_typed_which_would_compile_a_step_again(layer):
+    assert not any(leaf.weak_type for leaf in jax.tree.leaves(nnx.state(layer(3, 4, rngs=nnx.Rngs(0)))))
