@@ -47,7 +47,9 @@ def test_shuffled_identities_are_at_chance():
     files, rng = write_diem(Path("data"), people=6, videos=30, seconds=4), np.random.default_rng(0)
     subjects = np.concatenate([rng.permutation(6) for _ in range(30)])
     pd.DataFrame({"path": files, "subject": subjects}).to_csv("shuffled.csv", index=False)
-    metrics = biometrics.train(data="shuffled.csv", settings=SMALL | {"inputs.validation_share": 0.5}).metrics
+    parts = ["train"] * 6 + ["validation"] * 12 + ["test"] * 12  # on few videos, calibration takes luck for skill
+    pd.DataFrame({"stimulus": [f"video{n:02}" for n in range(1, 31)], "split": parts}).to_csv("splits.csv")
+    metrics = biometrics.train(data="shuffled.csv", splits="splits.csv", settings=SMALL).metrics
     assert 1 - metrics["share_right"] == pytest.approx(5 / 6, abs=0.13) and metrics["mean_probability"] < 0.35
 
 

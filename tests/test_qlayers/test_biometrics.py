@@ -78,7 +78,9 @@ def test_a_stopped_run_resumes_to_the_same_result(run, manifest, monkeypatch, re
     with pytest.raises(biometrics.InputError, match="--resume"):
         biometrics.load("runs/paper-cpu")
     assert "seed = 0, not 1" in refusal(train_biometrics, "--out", "runs/paper-cpu", "--resume", "--seed", 1)
-    assert "the data is not" in refusal(train_biometrics, "--resume", "--data", manifest.parent)
+    assert "the data is not" in refusal(
+        train_biometrics, "--resume", "--out", "runs/paper-cpu", "--data", manifest.parent
+    )
     train_biometrics(["--resume", "--out", "runs/paper-cpu"])
     resumed = biometrics.load("runs/paper-cpu")
     assert resumed.history.equals(run.history) and resumed.predictions.equals(run.predictions)
@@ -114,6 +116,8 @@ def test_damaged_weights_are_named(run, refusal):
     with pytest.raises(biometrics.InputError, match=r"model: .*damaged"):
         biometrics.load("partial")
     Path("partial/metrics.json").unlink()
+    assert "Copy the whole run folder" in refusal(train_biometrics, "--resume", "--out", "partial")
+    Path("partial/model.json").unlink()
     assert "Delete this folder" in refusal(train_biometrics, "--resume", "--out", "partial")
 
 
@@ -132,7 +136,7 @@ def test_check_describes_and_writes_nothing(manifest, capsys):
         (["--data", "empty"], "empty: found no recordings"),
         (["--splits", "nowhere.csv"], "nowhere.csv: no such file"),
         (["--splits", "train.csv"], "train.csv: no recording is in the test part"),
-        (["--config", "papre"], "default, demo, gazecom-30hz"),
+        (["--config", "papre"], "abdelwahab, default, demo"),
         (
             ["--config", "typo.toml"],
             "typo.toml, line 3: there is no config field training.stepz. Did you mean training.steps?",
