@@ -23,21 +23,22 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from qlayers.biometrics.calibration import validation_scores
+from qlayers.biometrics.common import motion, scaling
 from qlayers.biometrics.config import BiometricsConfig, NetworkConfig
-from qlayers.biometrics.identifier import Identifier
-from qlayers.biometrics.networks import head, method
-from qlayers.biometrics.networks.batches import Example, windows
-from qlayers.biometrics.networks.wide import WideNetwork, sparse_normal
-from qlayers.biometrics.splitting import Split, split_dataset
+from qlayers.biometrics.identification.calibration import validation_scores
+from qlayers.biometrics.identification.identifier import Identifier
+from qlayers.biometrics.identification.networks import head, method
+from qlayers.biometrics.identification.networks.batches import Example, windows
+from qlayers.biometrics.identification.networks.wide import WideNetwork, sparse_normal
+from qlayers.biometrics.identification.splitting import split_dataset
 from qlayers.files.splits import read_splits
-from qlayers.gaze import motion, scaling
-from qlayers.gaze.datasets import read_dataset
-from qlayers.gaze.named_parts import named_parts
+from qlayers.gaze.loading.datasets import read_dataset
+from qlayers.gaze.loading.named_parts import named_parts
 from qlayers.gaze.recording import Recording
-from qlayers.runs.folder import RunFolder
-from qlayers.runs.loop import Objective
+from qlayers.runs import loop
+from qlayers.runs.loop import Fitting, Objective
 from qlayers.runs.recipes import find_recipe, resolve_config
+from qlayers.runs.splitting import Fold
 
 BRIGHTER = np.exp(-0.3)  # the mean pupil differs by about this factor between two of DIEM's videos
 STEPS = {"training.steps": 200, "training.batch_size": 16, "training.crop": 100, "training.evaluations": 1}
@@ -128,7 +129,7 @@ def descend(averaged: bool) -> Any:
         nnx.update(model, carried[averaged])
         return [{"step": config.steps}]
 
-    return mock.patch.object(method, "fit", fit)
+    return mock.patch.object(loop, "fit", fit)
 
 
 @dataclasses.dataclass
@@ -169,16 +170,16 @@ def config_of(recipe: str, settings: dict[str, Any]) -> BiometricsConfig:
     return resolve_config(BiometricsConfig, find_recipe(BiometricsConfig, recipe), settings)
 
 
-def gazecom_split(folder: Path) -> Split:
-    split = split_dataset(read_dataset(folder), folder / "splits.csv", config_of("gazecom-30hz", {}).inputs, 0, [])
-    return dataclasses.replace(split, parts=split.parts | {"test": []})
+def gazecom_fold(folder: Path) -> Fold[Recording]:
+    split = split_dataset(read_dataset(folder), folder / "splits.csv", config_of("gazecom-30hz", {}).inputs, 0)
+    return dataclasses.replace(split.stored, test=[])
 
 
-def diem_split(folder: Path) -> Split:
-    parts, _ = named_parts(read_dataset(folder), read_splits(folder / "splits.csv", [], prefer="split"), [])
+def diem_fold(folder: Path) -> Fold[Recording]:
+    parts, _ = named_parts(read_dataset(folder), read_splits(folder / "splits.csv", prefer="split"))
     train = [each.cut(0, each.end / 2) for each in parts["train"]]
     validation = [each.cut(each.end * 3 / 4, each.end) for each in parts["train"]]
-    return Split({"train": train, "validation": validation, "test": []}, [], 0, True)
+    return Fold("", train, validation, [])
 
 
 def in_brighter_light(recording: Recording) -> Recording:
@@ -186,20 +187,20 @@ def in_brighter_light(recording: Recording) -> Recording:
     return dataclasses.replace(recording, samples=recording.samples * np.array(factors, np.float32))
 
 
-def trained(recipe: str, variant: Variant, split: Split) -> Identifier:
+def trained(recipe: str, variant: Variant, fold: Fold[Recording]) -> Identifier:
     with tempfile.TemporaryDirectory() as folder:
-        return Identifier.fit(split, config_of(recipe, variant.settings), RunFolder(Path(folder)), recipe)
+        return Identifier.fit(fold, config_of(recipe, variant.settings), Fitting(Path(folder), recipe))[0]
 
 
 def main(gazecom_folder: str, diem_folder: str, *names: str) -> None:
-    gazecom, diem = gazecom_split(Path(gazecom_folder)), diem_split(Path(diem_folder))
-    brighter = [in_brighter_light(each) for each in diem.parts["validation"]]
-    print(f"Error / calibrated loss on {len(gazecom.parts['validation'])} and {len(brighter)} validation recordings")
+    gazecom, diem = gazecom_fold(Path(gazecom_folder)), diem_fold(Path(diem_folder))
+    brighter = [in_brighter_light(each) for each in diem.validation]
+    print(f"Error / calibrated loss on {len(gazecom.validation)} and {len(brighter)} validation recordings")
     print("| Variant | GazeCom | DIEM | DIEM, smaller pupils (simulated) |")
     for name in names or VARIANTS:
         variant = VARIANTS[name]
         with variant.patch:
-            first = {} if variant.needs_two_eyes else trained("gazecom-30hz", variant, gazecom).validation
+            first = None if variant.needs_two_eyes else trained("gazecom-30hz", variant, gazecom).validation
             model = trained("default", variant, diem)
             scores = first, model.validation, validation_scores(model.scores(brighter), model.people_of(brighter))
         cells = ("{validation_error:.3f} / {validation_loss:.2f}".format(**each) if each else "" for each in scores)

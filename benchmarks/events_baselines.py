@@ -6,7 +6,6 @@ REMoDNaV comes with the `bench` extra. Finished runs in --out are not trained ag
 """
 
 import argparse
-import contextlib
 import functools
 import itertools
 import logging
@@ -23,8 +22,9 @@ from crf.events.config import EventsConfig
 from crf.events.corpus import gaze_corpus
 from crf.segmenting.metrics import Agreement
 from crf.segmenting.sequences import Signal, run_starts
-from qlayers.gaze.datasets import read_dataset
 from qlayers.gaze.events import derivative
+from qlayers.gaze.loading.datasets import read_dataset
+from qlayers.runs.printing import messages_to
 
 SHOWN = ("fixation", "saccade", "pursuit")
 TUNING_RECORDINGS = 30
@@ -98,7 +98,7 @@ def tuned_score(
 
 
 def trained(out: Path, recipe: str, **inputs: Any) -> Any:
-    with contextlib.redirect_stdout(sys.stderr):
+    with messages_to(sys.stderr):
         return events.train(recipe, **inputs, out=out, resume=out.exists())
 
 
@@ -114,7 +114,7 @@ def main() -> None:
     logging.getLogger("remodnav").setLevel(logging.ERROR)
 
     corpus = functools.cache(
-        lambda: gaze_corpus(read_dataset(options.data, even=False), options.splits, EventsConfig(), [])
+        lambda: gaze_corpus(read_dataset(options.data, even=False), options.splits, EventsConfig())
     )
     print("| F1 of fixation, saccade, pursuit | per sample | over events |\n|---|---|---|")
     for method in options.only:

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from qlayers.biometrics import Gallery, load
-from qlayers.biometrics.verification.store import transaction
+from qlayers.biometrics.verification.gallery.database import transaction
 from qlayers.biometrics.verification.verifier import Verifier
 
 TEMPLATES, AT_ONCE = 100_000, 5000

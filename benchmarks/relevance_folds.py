@@ -3,8 +3,6 @@
 usage: python benchmarks/relevance_folds.py eye_movements.csv folds.csv [RECIPE]
 """
 
-import contextlib
-import io
 import sys
 import tempfile
 from pathlib import Path
@@ -20,7 +18,7 @@ FOLDS = 5
 
 
 def cross_validate(recipe: str, rows: pd.DataFrame, folds: pd.DataFrame) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as scratch:
         data, splits = Path(scratch, "rows.csv"), Path(scratch, "folds.csv")
         rows.to_csv(data, index=False)
         folds.to_csv(splits, index=False)

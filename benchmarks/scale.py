@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from qlayers.gaze.diem import RATE
+from qlayers.gaze.readers.diem import RATE
 from qlayers.gaze.simulator import simulate_dataset
 
 _RECORDINGS, _PEOPLE, _FRAMES = 5381, 210, round(95 * RATE)

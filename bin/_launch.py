@@ -4,6 +4,7 @@ import os
 import pkgutil
 import signal
 import sys
+import traceback
 from importlib import metadata
 from pathlib import Path
 
@@ -26,4 +27,7 @@ def launch(entry_point: str) -> None:
         command()
     except ModuleNotFoundError as error:
         print(f"{error.name} is not installed. Run `make install` in {ROOT} first.", file=sys.stderr)
+        sys.exit(2)
+    except ImportError:  # Python's own status would be 1, which for `verify` is a decision
+        traceback.print_exc()
         sys.exit(2)

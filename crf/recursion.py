@@ -143,7 +143,7 @@ def _sweep(
         return carry, (jnp.where(inside, offset, 0), Choices(entered_from, closed_from, overran_from))
 
     nothing = semiring.lift(jnp.full((sizes.states, *rows), -jnp.inf, sizes.dtype))
-    running = jnp.repeat(nothing[..., None], max_duration - (overrun is None), axis=-1)
+    running = jnp.repeat(nothing[..., None], max_duration - 1 if overrun is None else max_duration, axis=-1)
     (_, closed), (offsets, choices) = scan_frames(step, (running, nothing), by_frame, in_chunks=in_chunks)
     value, last_state = semiring.plus(semiring.times(closed, parts.get("end", zeros)), 1, last_key)
     value = jnp.where(lengths[None] == 0, semiring.lift(zeros[0]), value)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from crf.signals.reading import SEQUENCE_COLUMNS
 from qlayers.files.text import read_head
-from qlayers.gaze.formats import ending_of, format_of, has_columns, is_unconverted
+from qlayers.gaze.readers.formats import ending_of, format_of, has_columns, is_unconverted
 from qlayers.gaze.settings import ColumnsConfig
 
 

@@ -2,57 +2,32 @@
 
 import argparse
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
-from typing import NamedTuple
 
-from crf import events, relevance, signals
-from crf.events.config import EventsConfig
-from crf.relevance.config import RelevanceConfig
-from crf.signals.config import SignalConfig
 from qlayers.files.errors import InputError, suggestion
 from qlayers.files.paths import given_path
 from qlayers.files.settings_files import line_of, read_toml
 from qlayers.runs.config import RunConfig
-from qlayers.runs.recipes import recipe_among, recipes_for
+from qlayers.runs.recipes import recipe_among, recipes_for, task_of
+
+# A line for each task. Its package has `train`, `check` and `apply`.
+_CONFIGS = (
+    "crf.relevance.config:RelevanceConfig",
+    "crf.events.config:EventsConfig",
+    "crf.signals.config:SignalConfig",
+)
+TASKS: dict[str, type[RunConfig]] = {task_of(config): config for config in map(resolve_name, _CONFIGS)}
 
 
-class Task(NamedTuple):
-    """`options` are the flags of apply_scrf that only some tasks have.
-
-    `counts` says what a row of its result is, which column groups the rows, and what such a group is.
-    """
-
-    package: ModuleType
-    config: type[RunConfig]
-    data: str
-    options: tuple[str, ...]
-    counts: tuple[str, str, str]
-
-
-TASKS = {
-    "relevance": Task(
-        relevance, RelevanceConfig, "the eye movement challenge's table", ("use",), ("title", "assgNo", "assignment")
-    ),
-    "events": Task(
-        events,
-        EventsConfig,
-        "a folder of recordings, one recording or a manifest",
-        ("per_sample", "config", "settings"),
-        ("event", "path", "file"),
-    ),
-    "signal": Task(
-        signals,
-        SignalConfig,
-        "a table with a sequence column and features",
-        ("per_sample", "order"),
-        ("segment", "sequence", "sequence"),
-    ),
-}
+def package_of(task: str) -> ModuleType:
+    return import_module(TASKS[task].__module__.rpartition(".")[0])
 
 
 def all_recipes() -> dict[str, Path]:
-    return {name: file for task in TASKS.values() for name, file in recipes_for(task.config).items()}
+    return {name: file for config in TASKS.values() for name, file in recipes_for(config).items()}
 
 
 def task_to_train(words: Sequence[str]) -> str:
@@ -98,4 +73,4 @@ def _task_in(recipe: Path) -> str | None:
 
 def _task_with(sections: Iterable[str]) -> str | None:
     given = set(sections)
-    return next((name for name, task in TASKS.items() if given & task.config.about_the_data), None)
+    return next((name for name, config in TASKS.items() if given & config.about_the_data), None)

@@ -171,7 +171,7 @@ def _count_states(problem: _Problem) -> _Counts:
     if implied is not None:
         rest = problem.present.sum() - counts.sum(0)
         may_end &= (rest >= problem.least[implied]) & (rest <= most[implied])
-    return _Counts(np.where(reachable, state - (tracked * strides)[:, None], 0), reachable, may_end)
+    return _Counts(np.where(reachable, state - np.where(tracked, strides, 0)[:, None], 0), reachable, may_end)
 
 
 def _over_counts(problem: _Problem, semiring: Sum) -> tuple[Total, Int[Array, " G"] | None]:

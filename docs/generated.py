@@ -27,7 +27,7 @@ PACKAGES = (
     "crf.relevance",
     "qlayers.plots",
 )
-CONFIGS = {"biometrics": BiometricsConfig} | {name: task.config for name, task in TASKS.items()}
+CONFIGS = {"biometrics": BiometricsConfig} | TASKS
 
 
 def commands() -> Iterator[str]:

@@ -1,4 +1,5 @@
 from .files.errors import InputError, InputWarning
+from .files.progress import show_progress
 from .global_pooling import average_pool, max_pool
 from .histogram import gaussian_histogram_pool, triangular_histogram_pool
 from .layers import AverageLayer, GaussianHistogramLayer, MaxLayer, QuantileLayer, TriangularHistogramLayer
@@ -19,6 +20,7 @@ __all__ = [
     "gaussian_histogram_pool",
     "max_pool",
     "quantile_pool",
+    "show_progress",
     "triangular_histogram_pool",
     "wasserstein_distance",
 ]

@@ -1,7 +1,8 @@
 """The smallest task that uses all of `qlayers.runs`. Its loss has dropout, batch statistics and pairs of rows."""
 
+import dataclasses
 from types import SimpleNamespace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,14 +13,17 @@ from qlayers.runs.checkpoints import restore_model, save_model
 from qlayers.runs.command import training_command
 from qlayers.runs.config import RunConfig, TrainingConfig
 from qlayers.runs.flags import Parser
-from qlayers.runs.job import plan_job, running
-from qlayers.runs.loop import Objective, fit
+from qlayers.runs.loop import Objective
+from qlayers.runs.report import Report
+from qlayers.runs.splitting import Fold, Split
+from qlayers.runs.task import Task
 
 DATA = {"a": b"1", "b": b"2"}
 SPLIT = {"path": ["a", "b"], "split": ["train", "test"]}
 
 
 class ToyConfig(RunConfig):
+    default_recipe: ClassVar[str] = "toy.toml"
     task: Literal["toy"] = "toy"
     rows: int = 8
     training: TrainingConfig = TrainingConfig(steps=6, learning_rate=0.1, evaluations=2)
@@ -47,36 +51,74 @@ def validate(model):
     return {"validation_loss": float(np.square(model.weights[...]).sum())}
 
 
-def plan(config, data, **options):
-    return plan_job(ToyConfig, config, data, default_recipe="toy.toml", **options)
+@dataclasses.dataclass
+class Fitted:
+    """It keeps its history with all digits, which `history.csv` does not."""
+
+    network: Toy
+    history: pd.DataFrame
+
+    def save(self, folder):
+        save_model(folder.path / "model", self.network)
+        folder.write_json("model.json", {"history": self.history.to_dict("records")})
 
 
-def train(config="toy.toml", data=None, *, splits=None, settings=None, **options):
-    with running(plan, config, data, splits=splits, settings=settings, **options) as job:
-        job.start(DATA.items(), pd.DataFrame(SPLIT))
-        folder, config, model = job.folder, job.config, Toy()
-        if not folder.finished:
-            objective = Objective(loss, lambda step: batch(step, config.rows), 1, validate)
-            checkpoints = folder.path / "checkpoints"
-            history = fit(model, objective, config.training, seed=config.seed, checkpoints=checkpoints, label="toy")
-            save_model(folder.path / "model", model)
-            folder.write_json("metrics.json", {"history": history})
-        return Outcome(folder)
+class ToyTask(Task):
+    config_type = ToyConfig
+
+    def read(self):
+        return DATA
+
+    def split(self, data):
+        return Split([Fold("", ["a"], [], ["b"])], pd.DataFrame(SPLIT))
+
+    def contents(self, data):
+        return data.items()
+
+    def checkpoints(self, split, number):
+        return super().checkpoints(split, number).parent
+
+    def fit(self, fold, fitting):
+        network, objective = Toy(), Objective(loss, lambda step: batch(step, self.config.rows), 1, validate)
+        history = fitting.descend(network, objective, self.config.training, self.config.seed)
+        return Fitted(network, history), history
+
+    def test(self, model, fold):
+        return pd.DataFrame({"path": fold.test, "size": float(np.abs(model.network.weights[...]).sum())})
+
+    def report(self, tested, model, split):
+        (predictions,) = tested
+        return Report("Toy", {"size": predictions["size"].mean()}, predictions)
+
+    @classmethod
+    def summary(cls, metrics):
+        return [f"Size of the weights: {metrics['size']:.3f}"]
+
+    @classmethod
+    def restore(cls, folder, config):
+        history = pd.DataFrame(folder.read_json("model.json", dict)["history"])
+        return Fitted(restore_model(folder.path / "model", Toy()), history)
 
 
 class Outcome:
-    def __init__(self, folder):
-        model = restore_model(folder.path / "model", Toy())
-        self.report, self.history = folder.path, pd.DataFrame(folder.read_json("metrics.json")["history"])
-        self.weights = np.vstack([model.weights[...], model.mean[...]])
+    """Two are equal if their runs learned the same, to the last bit."""
+
+    def __init__(self, run):
+        self.path, self.history, self.size = run.path, run.model.history, run.metrics["size"]
+        self.weights = np.vstack([run.model.network.weights[...], run.model.network.mean[...]])
 
     def __eq__(self, other):
-        return self.weights.tobytes() == other.weights.tobytes() and self.history.equals(other.history)
+        same_weights = self.weights.tobytes() == other.weights.tobytes()
+        return same_weights and self.history.equals(other.history) and self.size == other.size
+
+
+def train(config="toy.toml", data=None, **options):
+    return Outcome(ToyTask.train(config, data, **options))
 
 
 def train_toy(arguments):
-    package = SimpleNamespace(__all__=["train"], train=train)
-    training_command(Parser("train_toy", "", ""), arguments, package, ToyConfig, data_help="")
+    package = SimpleNamespace(__all__=["train", "check"], train=ToyTask.train, check=ToyTask.check)
+    training_command(Parser("train_toy", "", ""), arguments, package, ToyConfig)
 
 
 def write_recipe(folder):

@@ -11,9 +11,9 @@ from flax import nnx
 from benchmarks.speed.cases import Case
 from benchmarks.speed.in_jax import compiled
 from qlayers.biometrics.config import NetworkConfig
-from qlayers.biometrics.networks.batches import Batch
-from qlayers.biometrics.networks.method import training_loss
-from qlayers.biometrics.networks.table1 import Table1Network
+from qlayers.biometrics.identification.networks.batches import Batch
+from qlayers.biometrics.identification.networks.method import training_loss
+from qlayers.biometrics.identification.networks.table1 import Table1Network
 from qlayers.runs.precision import with_precision
 
 _CHANNELS, _PEOPLE = 6, 210  # as in DIEM

@@ -1,35 +1,28 @@
 """Labels new recordings with a trained model."""
 
-import functools
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from crf.events.config import EventsConfig
 from crf.events.front import GazeFront, as_signal, typical_step
 from crf.events.table import EVENT_COLUMNS, SAMPLE_COLUMNS, across_gaps, event_table, sample_table
+from crf.events.task import EventsTask
+from crf.segmenting.labelling import Labelling
 from crf.segmenting.segmenter import Segmenter
-from crf.segmenting.segments import Labelling
-from qlayers.files.errors import InputError, counted, some_of, warn_of
+from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.messages import warn
 from qlayers.files.paths import PathLike, path_if_given
-from qlayers.gaze.channels import in_degrees, mean_gaze
-from qlayers.gaze.datasets import read_dataset
-from qlayers.gaze.geometry import require_degrees, with_screen
-from qlayers.gaze.given import Data, given_sources, named_apart
+from qlayers.gaze.channels import in_degrees
+from qlayers.gaze.geometry import require_degrees
+from qlayers.gaze.loading.given import Data, given_sources, read_given
 from qlayers.gaze.recording import Recording
-from qlayers.gaze.settings import GazeSettings, revised
+from qlayers.gaze.settings import revised
 from qlayers.runs.results import refuse_to_replace, write_result
-from qlayers.runs.run import Run, open_run, opened
+from qlayers.runs.run import Run
 
 _UNLIKE = 4  # times the model's noise, or its rate
-
-
-def load(run: PathLike) -> Run[EventsConfig, Segmenter]:
-    """Opens a finished run folder, wherever it has been moved."""
-    return open_run(run, EventsConfig, functools.partial(Segmenter.restore, GazeFront))
 
 
 def apply(
@@ -46,7 +39,7 @@ def apply(
 
     Args:
         run: a run folder, or what `train` or `load` returned.
-        data: files, folders, manifests or `Recording`s.
+        data: files, folders, manifests, `Recording`s or DataFrames.
         out: a file to write the result to, with tabs as in BIDS if it ends in `.tsv`, and else with commas.
         per_sample: give a row per sample, not per event.
         overwrite: replace `out` even if it holds something other than an earlier result.
@@ -57,15 +50,16 @@ def apply(
         `onset` and `duration` in seconds, `trial_type`, `confidence`, `amplitude` in degrees, `peak_velocity` in
         degrees a second, and the recording's `path`, `subject`, `stimulus` and `trial_onset`.
     """
-    run, notes = opened(run, EventsConfig, load), list[str]()
+    run, sources = EventsTask.opened(run), given_sources(data)
     front, names = run.model.front, run.model.names
     assert isinstance(front, GazeFront)
-    recordings, inputs = _read(given_sources(data), revised(run.config, config, settings, notes), notes)
+    dataset = read_given(sources, revised(run.config, config, settings), even=False, cached=True)
     if (target := path_if_given(out, "--out")) is not None:
         columns = SAMPLE_COLUMNS if per_sample else EVENT_COLUMNS
+        inputs = [*sources, *(dataset.locate(each.path) for each in dataset.recordings)]
         refuse_to_replace(target, columns, inputs=inputs, run=run.path, overwrite=overwrite)
 
-    recordings = [_in_units_of(front, each) for each in recordings]
+    recordings = [_in_units_of(front, each) for each in dataset.recordings]
     signals = [as_signal(each, front.rate) for each in recordings]
     unlike = {
         f"under half of the model's {front.rate:g} Hz": [
@@ -75,12 +69,9 @@ def apply(
             each.name for each in signals if typical_step([each]) > _UNLIKE * front.step
         ],
     }
-    doubts = [
-        f"Warning: with {what}, the events of {counted(len(paths), 'recording')} are less reliable: {some_of(paths)}"
-        for what, paths in unlike.items()
-        if paths
-    ]
-    warn_of([*notes, *doubts])
+    for what, paths in unlike.items():
+        if paths:
+            warn(f"with {what}, the events of {counted(len(paths), 'recording')} are less reliable: {some_of(paths)}")
 
     tabulate = sample_table if per_sample else event_table
     tables = [
@@ -88,24 +79,6 @@ def apply(
         for recording, signal, decoded in zip(recordings, signals, run.model.segment(signals), strict=True)
     ]
     return write_result(target, pd.concat(tables, ignore_index=True), simulated=run.metrics["simulated"])
-
-
-def _read(
-    sources: Sequence[Path | Recording], settings: GazeSettings, notes: list[str]
-) -> tuple[list[Recording], list[Path]]:
-    """The recordings, at their own times, and the files that held or named them."""
-    recordings, files = [], []
-    for source in sources:
-        if isinstance(source, Recording):
-            if np.isnan(mean_gaze(source)).any(1).all():
-                raise InputError("every sample of the recording is missing. Give one with gaze.", source.path)
-            recordings.append(with_screen(source, settings.screen, notes))
-            continue
-        dataset = read_dataset(source, labelled=False, even=False, settings=settings)
-        recordings += dataset.recordings if len(sources) == 1 else named_apart(dataset.recordings, source)
-        files += [source, *(dataset.locate(each.path) for each in dataset.recordings)]
-        notes += dataset.notes
-    return recordings, files
 
 
 def _in_units_of(front: GazeFront, recording: Recording) -> Recording:

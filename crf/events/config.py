@@ -31,6 +31,9 @@ class SimulatorConfig(Section):
 
 
 class EventsConfig(GazeSettings, SegmentingConfig):
+    default_recipe = "events"
+    data_help = "a folder of recordings, one recording or a manifest"
+    result_rows = ("event", "path", "file")
     task: Literal["events"] = "events"
     labels: LabelsConfig = LabelsConfig()
     inputs: InputsConfig = InputsConfig()

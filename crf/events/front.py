@@ -2,16 +2,17 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from jaxtyping import Float
+from pydantic import Field, PositiveFloat
 
 from crf.segmenting.sequences import Signal
 from qlayers.gaze.channels import mean_gaze
 from qlayers.gaze.labels import UNKNOWN
 from qlayers.gaze.names import MEAN_GAZE
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.recording import Recording, keys_of
 from qlayers.gaze.resampling import resample
 from qlayers.gaze.screen import PIXELS
 
@@ -37,8 +38,7 @@ def as_signal(
     frames = np.minimum(np.round(places * (rate / recording.rate)), len(values) - 1).astype(np.int32)
     truth = np.full(len(position), UNKNOWN, np.int8) if truth is None else truth
     offsets = np.where(np.diff(places, append=0) == 1, np.roll(seconds, -1), seconds + 1 / recording.rate)
-    keys = {name: getattr(recording, name) for name in ("path", "subject", "stimulus", "session", "start", "end")}
-    return Signal(keys, values, frames, seconds, offsets, ~np.isnan(position[:, 0]), truth)
+    return Signal(keys_of(recording), values, frames, seconds, offsets, ~np.isnan(position[:, 0]), truth)
 
 
 def _off_screen(gaze: Float[np.ndarray, "T 2"], recording: Recording) -> Float[np.ndarray, " T"]:
@@ -67,11 +67,11 @@ class GazeFront:
         scales: velocities span 1, 2, 4 and so on frames to either side, this many of them.
     """
 
-    rate: float
+    rate: Annotated[float, Field(gt=0, le=5000)]
     in_degrees: bool
-    step: float
+    step: PositiveFloat
     knows_edges: bool
-    scales: int
+    scales: Annotated[int, Field(ge=0, le=6)]
     units: str = PIXELS
     reductions = ()
 
@@ -107,6 +107,7 @@ class GazeFront:
         rows = (len(values), 1)
         gaze = values[..., 0] * rng.choice([-1, 1], rows) + 1j * values[..., 1]
         gaze *= np.exp(rng.normal(0, 0.1, rows) + 1j * rng.normal(0, 0.4, rows))
-        noise = self.step * rng.exponential(0.4, rows) * (rng.random(rows) < 0.3)
+        loudness = self.step * rng.exponential(0.4, rows)
+        noise = np.where(rng.random(rows) < 0.3, loudness, 0)
         gaze += noise * (rng.normal(size=gaze.shape) + 1j * rng.normal(size=gaze.shape))
         return np.stack([gaze.real, gaze.imag, values[..., 2]], -1, dtype=np.float32)

@@ -47,7 +47,8 @@ def _events(rate: float, rng: np.random.Generator) -> Iterator[_Event]:
 
     while True:
         if not target or rng.random() < 0.4:
-            target = (rng.random() < 0.15) * rng.lognormal(np.log(6), 0.6) * np.exp(2j * np.pi * rng.random())
+            pursues, velocity = rng.random() < 0.15, rng.lognormal(np.log(6), 0.6) * np.exp(2j * np.pi * rng.random())
+            target = velocity if pursues else 0j
         rest = time(0.05 + rng.gamma(2.5, 0.13 if target else 0.1))[1:]
         velocity = target * np.exp(complex(*rng.normal(0, 0.2, 2)) * rest) + complex(*rng.normal(0, drift, 2))
         place += velocity.sum() / rate

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crf.events.front import as_signal
-from crf.segmenting.segments import Labelling
+from crf.segmenting.labelling import Labelling
 from crf.segmenting.sequences import Signal, run_starts
 from qlayers.gaze.events import derivative, stencil_reach
 from qlayers.gaze.labels import UNKNOWN

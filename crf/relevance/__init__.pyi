@@ -1,6 +1,5 @@
 from .applying import apply
 from .plots import plot_accuracy
-from .stored import load
-from .training import check, train
+from .task import check, load, train
 
 __all__ = ["apply", "check", "load", "plot_accuracy", "train"]

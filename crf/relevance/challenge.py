@@ -14,20 +14,20 @@ WORD_FEATURES = (*list(FEATURES)[1:8], *list(FEATURES)[15:19])
 _PLACE = ("assgNo", "titleNo", "wordNo")
 
 
-def read_challenge(path: Path, *, labels: bool, title_lengths: bool) -> pd.DataFrame:
+def read_challenge(source: Path | pd.DataFrame, *, labels: bool, title_lengths: bool) -> pd.DataFrame:
     """The rows by assignment, each in the order of reading: that of `lineNo`, or else of the file.
 
     `label` is read only for `labels`, and is otherwise -1, as it is if the file has none. `nWordsInTitle` is
     read only for `title_lengths`.
     """
-    whole = [*_PLACE, *["nWordsInTitle"] * title_lengths]
-    if path.is_dir():
-        raise InputError("this is a folder. Give the challenge's table, such as eye_movements.csv.", path)
+    whole = [*_PLACE, "nWordsInTitle"] if title_lengths else [*_PLACE]
+    if isinstance(source, Path) and source.is_dir():
+        raise InputError("this is a folder. Give the challenge's table, such as eye_movements.csv.", source)
     table = read_table(
-        path,
+        source,
         kind="the challenge table",
         required=(*whole, *FEATURES),
-        optional=("lineNo", *["label"] * labels),
+        optional=("lineNo", "label") if labels else ("lineNo",),
     )
     rows = pd.DataFrame(table.numbers(list(FEATURES)), columns=list(FEATURES))
     for row, column in np.argwhere(rows.abs().to_numpy() > 1e12):

@@ -103,6 +103,9 @@ class SimulatorConfig(Section):
 
 
 class RelevanceConfig(RunConfig):
+    default_recipe = "9NL"
+    data_help = "the eye movement challenge's table"
+    result_rows = ("title", "assgNo", "assignment")
     task: Literal["relevance"] = "relevance"
     features: FeaturesConfig = FeaturesConfig()
     model: ModelConfig = ModelConfig()

@@ -5,7 +5,6 @@ They share no parameter and Adam acts on each alone, so this equals training the
 """
 
 import functools
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -20,9 +19,8 @@ from crf.relevance.config import ModelConfig, RelevanceConfig
 from crf.relevance.labeller import Labeller, Standardisation
 from crf.relevance.lineup import Member
 from crf.relevance.model import Inputs, VisitCRF, fit_hmm
-from crf.relevance.splitting import Round
 from crf.relevance.visits import Visits
-from qlayers.runs.loop import Loss, Objective, fit
+from qlayers.runs.loop import Fitting, Loss, Objective, fit
 
 HISTORY_COLUMNS = ["step", "train_loss", "validation_loss", "regularisation"]
 _LENGTH_GROUPS = 3
@@ -42,20 +40,25 @@ def can_learn_from(model: ModelConfig, visits: Visits) -> Bool[np.ndarray, " A"]
 
 
 def fit_labeller(
-    member: Member, visits: Visits, part: Round, config: RelevanceConfig, checkpoints: Path, label: str
+    member: Member,
+    visits: Visits,
+    train: Bool[np.ndarray, " A"],
+    held_out: Bool[np.ndarray, "inner A"],
+    config: RelevanceConfig,
+    fitting: Fitting,
 ) -> tuple[Labeller, pd.DataFrame]:
-    """The model of `part.train`, and its learning curve."""
-    standardisation = Standardisation.fit(visits.select(part.train))
+    """The model of `train`, and its learning curve. A copy validates on each row of `held_out`, and learns the rest."""
+    standardisation = Standardisation.fit(visits.select(train))
     inputs = standardisation.inputs(visits, member.model.states_per_label)
     build = functools.partial(VisitCRF, visits.features.shape[-1], member.model)
     model = build(rngs=nnx.Rngs(config.seed))
     if member.model.kind == "hmm":
-        fit_hmm(model, Inputs(*(array[part.train] for array in inputs)))
+        fit_hmm(model, Inputs(*(array[train] for array in inputs)))
         return Labeller(model, member.features, standardisation), pd.DataFrame(columns=HISTORY_COLUMNS)
 
     usable, titles = can_learn_from(member.model, visits), visits.titles.shape[1]
-    trains = np.vstack([part.train & ~part.held_out, part.train]) & usable  # the last copy is the one kept
-    validates = np.vstack([part.held_out, np.zeros_like(part.train)]) & usable
+    trains = np.vstack([train & ~held_out, train]) & usable  # the last copy is the one kept
+    validates = np.vstack([held_out, np.zeros_like(train)]) & usable
     training = _shares(member.model, inputs, trains / np.maximum(trains @ inputs.lengths, 1)[:, None])
     validation = _shares(member.model, inputs, validates / max((validates @ inputs.lengths).sum(), 1))
 
@@ -68,7 +71,9 @@ def fit_labeller(
         return scores if criterion in scores else scores | {criterion: _errors(copies, validation, titles)}
 
     objective = Objective(_loss_for(titles), batch_at=lambda _: training, steps_per_epoch=1, validate=validate)
-    history = fit(copies, objective, config.training, seed=config.seed, checkpoints=checkpoints, label=label)
+    history = fit(
+        copies, objective, config.training, seed=config.seed, checkpoints=fitting.checkpoints, label=fitting.label
+    )
     best = int(np.argmin(history[-1][criterion]))
     nnx.update(model, jax.tree.map(lambda weights: weights[-1, best], nnx.state(copies)))
     curve = [(row["step"], row["train_loss"][best], row["validation_loss"][best], penalties[best]) for row in history]

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float, Int
+from pydantic import PositiveFloat
 
 import crf
 from crf.relevance.columns import LABELS
@@ -36,7 +37,11 @@ class Decisions(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Standardisation:
     mean: list[float]
-    deviation: list[float]
+    deviation: list[PositiveFloat]
+
+    def __post_init__(self) -> None:
+        if len(self.mean) != len(self.deviation):
+            raise ValueError("each feature needs a mean and a deviation")
 
     @classmethod
     def fit(cls, training: Visits) -> Self:

@@ -36,7 +36,7 @@ class VisitCRF(nnx.Module):
         self.config = config
         roles, states = config.states_per_label, len(LABELS) * config.modes
         # Modes that began equal would stay equal. All copies begin alike, so that they compare fairly.
-        weights = 0.1 * (config.modes > 1) * jax.random.normal(rngs.params(), (roles, features, states))
+        weights = (0.1 if config.modes > 1 else 0.0) * jax.random.normal(rngs.params(), (roles, features, states))
         self.weights = nnx.Param(jnp.tile(weights, (*copies, 1, 1, 1)))
         self.bias = nnx.Param(jnp.zeros((*copies, roles, states)))
         self.squares = nnx.Param(jnp.zeros_like(self.weights[...])) if config.kind == "hmm" else None

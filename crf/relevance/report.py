@@ -13,6 +13,7 @@ from crf.relevance.metrics import Scores
 from crf.relevance.plots import plot_accuracy
 from crf.relevance.study import PAPER_ACCURACY, Finding
 from qlayers.plots import plot_confusion, plot_history
+from qlayers.runs.intervals import Interval
 from qlayers.runs.report import Plot, ReportSection
 
 BASELINES = {
@@ -45,7 +46,7 @@ def _accuracy(lineup: Lineup, scores: Scores, metrics: Mapping[str, Any]) -> Rep
     resampled = metrics["intervals_resample"]
     estimates = {name: scores.accuracy(name) for name in (*lineup.systems, *BASELINES.values())}
     table = pd.DataFrame(
-        [(name, f"{each.value:.3f}", f"{each.low:.3f} to {each.high:.3f}") for name, each in estimates.items()],
+        [(name, f"{each.value:.3f}", str(Interval(*each[1:]))) for name, each in estimates.items()],
         columns=["Model", "Accuracy", "95% interval"],
     )
     text = f"The share of viewed titles that got their true label. Intervals come from resampling {resampled}."
@@ -66,7 +67,7 @@ def _accuracy(lineup: Lineup, scores: Scores, metrics: Mapping[str, Any]) -> Rep
 def _claims(findings: Sequence[Finding]) -> ReportSection:
     table = pd.DataFrame(
         [
-            (claim, comparison, f"{gap.value:+z.3f}", f"{gap.low:+z.3f} to {gap.high:+z.3f}", verdict)
+            (claim, comparison, f"{gap.value:+z.3f}", Interval(*gap[1:]).shown("+z.3f"), verdict)
             for claim, comparison, gap, verdict in findings
         ],
         columns=["Claim", "Comparison", "Difference", "95% interval", "Verdict"],

@@ -26,7 +26,7 @@ def _read_titles(rng: np.random.Generator) -> pd.DataFrame:
     seen = seen[(rng.random(len(seen)) < 0.9) | (seen == correct)]
     again = rng.permutation(seen[rng.random(len(seen)) < np.array([0.1, 0.35, 0.5])[labels[seen]]])
     rows = []
-    for title in [*seen, *again, *[correct] * (rng.random() < 0.8)]:
+    for title in [*seen, *again, *([correct] if rng.random() < 0.8 else [])]:
         label = labels[title]
         read = 1 + rng.binomial(words[title] - 1, (0.2, 0.33, 0.45)[label])
         for word in np.sort(rng.choice(words[title], read, replace=False)):
@@ -67,7 +67,7 @@ def _with_features(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame
         "nRegressFrom": of_word(leaves_backwards, "sum"),
         "regressLen": of_word(leaves_backwards * neighbour(total, -1), "sum"),
         "nextWordRegress": of_word(neighbour(leaves_backwards, -1), "max"),
-        "regressDur": of_word(total * revisit, "sum"),
+        "regressDur": of_word(total.where(revisit, 0), "sum"),
         "pupilDiamLag": neighbour(rows["pupilDiamMax"], -2),
         "timePrtctg": total / total.groupby(rows["assgNo"]).transform("sum"),
     }

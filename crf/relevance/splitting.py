@@ -2,104 +2,84 @@
 
 import dataclasses
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
 from qlayers.files.errors import NotTrainableError, counted
-from qlayers.files.splits import PARTS, read_splits
+from qlayers.files.messages import note, warn
+from qlayers.files.splits import read_splits
+from qlayers.files.tables import place_of
+from qlayers.runs.splitting import Fold, Split
 
 _TEST_SHARE = 0.3  # the challenge's own: 149 of 485
 _FEWEST_UNITS = 5
 
 
-class Round(NamedTuple):
-    """One fit. Each row of `held_out` is validated on by a copy of the model that trains on the rest."""
-
-    name: str
-    train: Bool[np.ndarray, " A"]
-    held_out: Bool[np.ndarray, "inner A"]
-    test: Bool[np.ndarray, " A"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Split:
-    """`table` has a row per assignment that is used. The last of `rounds` fits the model that is stored."""
-
-    table: pd.DataFrame
-    rounds: list[Round]
-    assignments_not_named: int
-
-    def independent_units(self, titles: pd.DataFrame) -> tuple[str, pd.Series]:
-        """What intervals should resample: the coarsest unit of which the tested titles have enough."""
-        units = {"assignments": titles["assgNo"]}
-        if "question" in self.table:
-            units = {"questions": titles["assgNo"].map(self.table.set_index("assgNo")["question"])} | units
-        enough = ((name, unit) for name, unit in units.items() if unit.nunique() >= _FEWEST_UNITS)
-        return next(enough, ("titles", titles.index.to_series()))
+# By the name of a fold, a row for each of its inner folds, over the assignments of the split's table.
+HeldOut = dict[str, Bool[np.ndarray, "inner A"]]
 
 
 def split_assignments(
-    assignments: Int[np.ndarray, " A"], splits: Path | None, inner_folds: int, seed: int, notes: list[str]
-) -> Split:
-    rng = np.random.default_rng(seed)
+    assignments: Int[np.ndarray, " A"], splits: Path | pd.DataFrame | None, inner_folds: int, seed: int
+) -> tuple[Split[int], HeldOut]:
+    """The items are `assgNo`s. The table has a row for each that is used, in the order of the data."""
+    rng, source = np.random.default_rng(seed), place_of(splits)
     if splits is None:
         test = rng.permutation(len(assignments)) < round(_TEST_SHARE * len(assignments))
         table = pd.DataFrame({"assgNo": assignments, "split": np.where(test, "test", "train")})
-        notes.append(f"Split by assignment, with seed {seed}.")
+        note(f"Split by assignment, with seed {seed}.")
     else:
-        table = _named(assignments, splits, notes)
-    notes.extend(_warnings_of_leaks(table))
+        table = _named(assignments, splits)
+    _warn_of_leaks(table)
+    groups = table.groupby("fold" if "fold" in table else "split")["assgNo"].agg(list).to_dict()
+    split = Split.of(groups, lambda _: {}, by_fold="fold" in table, noun="assignment", source=source)
 
-    def round_of(name: str, train: pd.Series, test: pd.Series) -> Round:
-        # Inner folds keep together what the outer folds do, or else questions.
-        units = [
-            table[unit] for unit in ("fold", "question", "assgNo") if unit in table and table[unit][train].nunique() > 1
-        ]
+    def held_out(fold: Fold[int]) -> Bool[np.ndarray, "inner A"]:
+        """Inner folds keep together what the outer folds do, or else questions."""
+        if fold.validation:
+            return table["assgNo"].isin(fold.validation).to_numpy()[None]
+        train = table["assgNo"].isin(fold.train)
+        units = [table[e] for e in ("fold", "question", "assgNo") if e in table and table[e][train].nunique() > 1]
         if not units:
-            where = f"outside fold {name}" if name else "in the training part"
-            raise NotTrainableError(f"training needs 2 assignments or more {where}. Add some.", splits)
+            where = f"outside fold {fold.name}" if fold.name else "in the training part"
+            raise NotTrainableError(f"training needs 2 assignments or more {where}. Add some.", source)
         names = rng.permutation(np.unique(units[0][train]))
         count = min(inner_folds, len(names))
-        held_out = [train & units[0].isin(names[fold::count]) for fold in range(count)]
-        return Round(name, train.to_numpy(), np.array(held_out), test.to_numpy())
+        return np.array([train & units[0].isin(names[inner::count]) for inner in range(count)])
 
-    if "fold" in table:
-        folds = sorted(set(table["fold"]), key=lambda fold: (len(fold), fold))
-        if len(folds) < 2:
-            raise NotTrainableError("cross-validation needs 2 folds or more with data. Add a fold.", splits)
-        rounds = [round_of(fold, table["fold"] != fold, table["fold"] == fold) for fold in folds]
-        everything = table["fold"].notna()
-        rounds.append(round_of("", everything, ~everything))
-        notes.append(f"Cross-validating over {len(folds)} folds, then fitting the stored model on all of them.")
-    else:
-        train, validation, tested = (table["split"] == part for part in PARTS)
-        for part, chosen in (("train", train), ("test", tested)):
-            if not chosen.any():
-                cure = f"Mark some as {part}, by their assgNo." if splits else "Add assignments."
-                raise NotTrainableError(f"no assignment is in the {part} part. {cure}", splits)
-        given = Round("", train.to_numpy(), validation.to_numpy()[None], tested.to_numpy())
-        rounds = [given if validation.any() else round_of("", train, tested)]
-        held = validation.sum() or f"{len(rounds[0].held_out)} folds of them for"
-        notes.append(f"Assignments: {train.sum()} train, {held} validation, {tested.sum()} test.")
-    return Split(table, rounds, len(assignments) - len(table))
+    inner = {fold.name: held_out(fold) for fold in split.folds}
+    if not split.cross_validates:
+        sizes = split.sizes()
+        held = sizes["validation"] or f"{len(inner[''])} folds of them for"
+        note(f"Assignments: {sizes['train']} train, {held} validation, {sizes['test']} test.")
+    return dataclasses.replace(
+        split, table=table, left_out={"assignments_not_in_splits": len(assignments) - len(table)}
+    ), inner
 
 
-def _warnings_of_leaks(table: pd.DataFrame) -> list[str]:
+def independent_units(table: pd.DataFrame, titles: pd.DataFrame) -> tuple[str, pd.Series]:
+    """What intervals should resample: the coarsest unit of which the tested titles have enough."""
+    units = {"assignments": titles["assgNo"]}
+    if "question" in table:
+        units = {"questions": titles["assgNo"].map(table.set_index("assgNo")["question"])} | units
+    enough = ((name, unit) for name, unit in units.items() if unit.nunique() >= _FEWEST_UNITS)
+    return next(enough, ("titles", titles.index.to_series()))
+
+
+def _warn_of_leaks(table: pd.DataFrame) -> None:
     if "question" not in table:
-        return [
-            "Warning: assignments that share a question may leak between training and test. To prevent that, "
+        return warn(
+            "assignments that share a question may leak between training and test. To prevent that, "
             "give --splits that keep each question together, with a question column."
-        ]
+        )
     side = table["fold"] if "fold" in table else table["split"] == "test"
     if crossing := int((side.groupby(table["question"]).nunique() > 1).sum()):
-        return [f"Warning: the accuracy is optimistic, since training and test share {counted(crossing, 'question')}."]
-    return []
+        warn(f"the accuracy is optimistic, since training and test share {counted(crossing, 'question')}.")
 
 
-def refuse_copies(rows: pd.DataFrame, split: Split, source: Path | None) -> None:
+def refuse_copies(rows: pd.DataFrame, split: Split[int], source: Path | None) -> None:
     """One assignment under two numbers must not be on both sides of a split."""
     content = pd.util.hash_pandas_object(rows.drop(columns="assgNo"), index=False).groupby(rows["assgNo"]).sum()
     side = split.table.set_index("assgNo")["fold" if "fold" in split.table else "split"]
@@ -111,24 +91,12 @@ def refuse_copies(rows: pd.DataFrame, split: Split, source: Path | None) -> None
             )
 
 
-def _named(assignments: Int[np.ndarray, " A"], splits: Path, notes: list[str]) -> pd.DataFrame:
-    file = read_splits(splits, notes, prefer="fold", also=("question",))
+def _named(assignments: Int[np.ndarray, " A"], splits: Path | pd.DataFrame) -> pd.DataFrame:
+    file = read_splits(splits, prefer="fold", also=("question",))
     file.keys_among(["assgNo"])
-    row_keys = [(number,) for number in file.table.whole_numbers("assgNo")]
-    rows = file.rows_naming([(number,) for number in assignments], row_keys, notes)
-    named = {number: own for number, own in zip(assignments, rows, strict=True) if own}
-    if not named:
-        raise NotTrainableError(
-            f"no row names an assignment of the data, such as {assignments[0]}. Check assgNo.", splits
-        )
-    table = pd.DataFrame(
-        {"assgNo": list(named), file.column: [file.agreed_value(own, ["assgNo"]) for own in named.values()]}
-    )
+    rows = file.rows_of(assignments.tolist(), file.table.whole_numbers("assgNo").tolist(), "assgNo", "assignment")
+    table = pd.DataFrame({"assgNo": assignments[list(rows)], file.column: [file.values[row] for row in rows.values()]})
     questions = file.table.text("question")
     if all(questions) and len(set(questions)) > 1:
-        table["question"] = [questions[own[0]] for own in named.values()]
-    if len(named) < len(assignments):
-        notes.append(
-            f"Left out {counted(len(assignments) - len(named), 'assignment')} that {splits.name} does not name."
-        )
+        table["question"] = [questions[row] for row in rows.values()]
     return table

@@ -67,13 +67,13 @@ def _coverage(rows: pd.DataFrame) -> pd.DataFrame:
     in_first_visit = rows["visit"] == _by_title(rows, rows["visit"]).transform("min")
     return pd.DataFrame(
         {
-            "covered": _by_title(rows, new * share).sum(),
-            "covered_at_first": _by_title(rows, (new & in_first_visit) * share).sum(),
-            "covered_at_once": _by_title(rows, _by_visit(rows, new_in_visit * share).transform("sum")).max(),
-            "covered_word_by_word": _by_title(rows, (_by_visit(rows, word).diff() == 1) * share).sum(),
-            "covered_of_second_half": _by_title(rows, (new & (reach > 0.5)) * share).sum(),
+            "covered": _by_title(rows, share.where(new, 0)).sum(),
+            "covered_at_first": _by_title(rows, share.where(new & in_first_visit, 0)).sum(),
+            "covered_at_once": _by_title(rows, _by_visit(rows, share.where(new_in_visit, 0)).transform("sum")).max(),
+            "covered_word_by_word": _by_title(rows, share.where(_by_visit(rows, word).diff() == 1, 0)).sum(),
+            "covered_of_second_half": _by_title(rows, share.where(new & (reach > 0.5), 0)).sum(),
             "reached": _by_title(rows, reach).max(),
-            "reached_at_first": _by_title(rows, reach * in_first_visit).max(),
+            "reached_at_first": _by_title(rows, reach.where(in_first_visit, 0)).max(),
             "reached_on_average": _by_title(rows, reach).mean(),
             "reached_the_end": _by_title(rows, words_left).min() <= 0,
             "nearly_reached_the_end": _by_title(rows, words_left).min() <= 1,
@@ -99,7 +99,7 @@ def _manner(rows: pd.DataFrame) -> pd.DataFrame:
             "last_visit": np.log(_by_title(rows, size).last()),
             "glances": _by_title(rows, size == 1).sum().clip(upper=3),
             "one_glance_alone": _by_title(rows, size).size() == 1,
-            "longer_visits": np.log1p(_by_title(rows, (size > 1) / size).sum()),
+            "longer_visits": np.log1p(_by_title(rows, (1 / size).where(size > 1, 0)).sum()),
             "time_per_word": np.log(_by_title(rows, time / rows["nWordsInTitle"]).sum()),
             "share_of_time": np.log(_by_title(rows, rows["timePrtctg"]).sum().clip(lower=1e-4)),
         }

@@ -1,6 +1,7 @@
 """Cuts assignments into visits, the segments of the paper's models: runs of rows on one title."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -51,6 +52,9 @@ class Visits:
         same = self.groups[:, :, None] == self.groups[:, None, :]
         first, last = ~np.tril(same, -1).any(2), ~np.triu(same, 1).any(2)
         return np.where(last & (states_per_label == 3), 2, ~first & (states_per_label > 1)).astype(np.int32)
+
+    def among(self, numbers: Sequence[int]) -> Bool[np.ndarray, " A"]:
+        return np.isin(self.assignments, numbers)
 
     def select(self, chosen: Bool[np.ndarray, " A"]) -> Self:
         return type(self)(**{name: array[chosen] for name, array in vars(self).items()})

@@ -1,15 +1,43 @@
 """The scores of a run, as `metrics.json` holds them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired
 
+from typing_extensions import TypedDict
+
+from crf.segmenting.labelling import Labelling
 from crf.segmenting.metrics import Agreement, edit_distance
-from crf.segmenting.segments import Labelling
 from crf.segmenting.sequences import Signal
 from crf.segmenting.splitting import units_of
-from qlayers.files.errors import some_of
+from qlayers.files.errors import only_if, some_of
+from qlayers.runs.task import Metrics
 
 _FEWEST_UNITS = 5
+
+
+class _Scores(TypedDict):
+    """Each is by label. Only `f1` is there if no sequence has labels by row."""
+
+    f1: dict[str, float]
+    f1_interval: NotRequired[dict[str, tuple[float, float]]]
+    kappa: NotRequired[dict[str, float | None]]
+    event_f1: NotRequired[dict[str, float]]
+    onset_error: NotRequired[dict[str, dict[str, float] | None]]
+    offset_error: NotRequired[dict[str, dict[str, float] | None]]
+    samples: NotRequired[dict[str, int]]
+    events: NotRequired[dict[str, dict[str, int]]]
+    duration_quartiles: NotRequired[dict[str, dict[str, list[float] | None]]]
+    accuracy: NotRequired[float]
+    overall_kappa: NotRequired[float | None]
+    order_error: NotRequired[float]
+    intervals_resample: NotRequired[str]
+    sequences: int
+
+
+class SegmentingMetrics(_Scores, Metrics):
+    validation: _Scores | None
+    time_unit: str
+    unfit_sequences: list[str]
 
 
 class Outcome(NamedTuple):
@@ -27,9 +55,9 @@ def evaluate(outcomes: Sequence[Outcome], names: Sequence[str], seed: int) -> tu
         metrics |= agreement.scores(names)
         kind, units = units_of(signals, _FEWEST_UNITS)
         if len(set(units)) >= _FEWEST_UNITS:
-            intervals = dict(zip(names, agreement.f1_intervals(units, seed).tolist(), strict=True))
+            intervals = agreement.f1_intervals(units, seed)
             metrics |= {
-                "f1_interval": {name: intervals[name] for name in metrics["f1"]},
+                "f1_interval": {name: list(intervals[names.index(name)]) for name in metrics["f1"]},
                 "intervals_resample": f"{kind}s",
             }
     orders = [(signal.order, own.labels[own.starts]) for signal, own, _ in outcomes if signal.order is not None]
@@ -39,7 +67,7 @@ def evaluate(outcomes: Sequence[Outcome], names: Sequence[str], seed: int) -> tu
 
 
 def headline(metrics: Mapping[str, Any]) -> str:
-    where, said = f"on {'simulated ' * metrics['simulated']}test data", []
+    where, said = f"on {only_if(metrics['simulated'], 'simulated ')}test data", []
     if metrics["f1"]:
         said.append(f"F1 per sample {where}: {some_of((f'{name} {f1:.3f}' for name, f1 in metrics['f1'].items()), 8)}")
     if "order_error" in metrics:

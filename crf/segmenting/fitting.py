@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Float, PRNGKeyArray
 
 import crf
@@ -17,7 +17,7 @@ from crf.segmenting.network import Network, frame_log_softmax
 from crf.segmenting.orders import has_repeats, order_only_clips
 from crf.segmenting.segmenter import Segmenter
 from crf.segmenting.sequences import FrontEnd, Signal
-from qlayers.runs.loop import History, Loss, Objective, fit
+from qlayers.runs.loop import Fitting, Loss, Objective
 
 _VALIDATION_BATCHES = 12
 
@@ -28,9 +28,8 @@ def fit_segmenter(
     front: FrontEnd,
     names: Sequence[str],
     config: SegmentingConfig,
-    checkpoints: Path,
-    label: str,
-) -> tuple[Segmenter, History]:
+    fitting: Fitting,
+) -> tuple[Segmenter, pd.DataFrame]:
     if frames := config.training.order_only_frames:
         training, validation = (
             [clip for each in part for clip in order_only_clips(each, frames)] for part in (training, validation)
@@ -55,7 +54,7 @@ def fit_segmenter(
         batches.steps_per_epoch,
         validate,
     )
-    return segmenter, fit(network, objective, config.training, seed=config.seed, checkpoints=checkpoints, label=label)
+    return segmenter, fitting.descend(network, objective, config.training, config.seed)
 
 
 def negative_log_likelihood(potentials: crf.Potentials, batch: Batch) -> Float[Array, ""]:

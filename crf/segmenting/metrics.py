@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 
 from crf.segmenting.sequences import Signal, run_starts
+from qlayers.runs import intervals
+from qlayers.runs.intervals import Interval
 
 _LEAST_OVERLAP = 0.5
 _RESAMPLES = 1000
@@ -66,15 +68,17 @@ class Agreement:
         by_score = {score: {name: each[score] for name, each in by_label.items()} for score in scores}
         return by_score | {"accuracy": float(counts.trace() / counts.sum()), "overall_kappa": kappa(counts)}
 
-    def f1_intervals(self, units: Sequence[str], seed: int) -> Float[np.ndarray, "labels 2"]:
-        """95% intervals, from resampling the units that the sequences belong to."""
+    def f1_intervals(self, units: Sequence[str], seed: int) -> list[Interval]:
+        """From resampling the units that the sequences belong to. A label's true events count as its tests."""
         codes, names = pd.factorize(np.array(units))
-        draws = np.random.default_rng(seed).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
-        resampled = f1(np.tensordot(draws[:, codes].astype(float), self.confusion, 1))
-        return pd.DataFrame(resampled).quantile([0.025, 0.975]).to_numpy().T
+        draws = intervals.resampled(len(names), seed, _RESAMPLES)[:, codes]
+        resampled, scores = f1(np.tensordot(draws.astype(float), self.confusion, 1)), f1(self.confusion.sum(0))
+        events = np.bincount(self.true["label"], minlength=len(scores))
+        least = map(intervals.of_rate, scores, events)
+        return list(map(intervals.of_draws, resampled.T, least))
 
 
-def f1(counts: Int[np.ndarray, "*batch true predicted"]) -> Float[np.ndarray, "*batch labels"]:
+def f1(counts: Real[np.ndarray, "*batch true predicted"]) -> Float[np.ndarray, "*batch labels"]:
     """NaN for a label that is neither true nor predicted."""
     both = counts.sum(-1) + counts.sum(-2)
     return 2 * counts.diagonal(0, -2, -1) / np.where(both, both, np.nan)
@@ -107,7 +111,7 @@ def edit_distance(one: Int[np.ndarray, " A"], other: Int[np.ndarray, " B"]) -> i
     """The fewest insertions, deletions and substitutions that turn one order of labels into the other."""
     costs = places = np.arange(len(other) + 1)
     for done, label in enumerate(one, 1):
-        without_insertions = np.append(done, np.minimum(costs[1:] + 1, costs[:-1] + (other != label)))
+        without_insertions = np.append(done, np.minimum(costs[1:] + 1, costs[:-1] + np.where(other == label, 0, 1)))
         costs = np.minimum.accumulate(without_insertions - places) + places
     return int(costs[-1])
 

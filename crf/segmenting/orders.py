@@ -9,6 +9,7 @@ import numpy as np
 from crf.segmenting.config import ModelConfig
 from crf.segmenting.sequences import Signal, evenly_sampled, order_of
 from qlayers.files.errors import counted, some_of
+from qlayers.files.messages import warn
 
 _MOST_SCORES = 2**27  # frames times labels times modes times K, of which the gradient keeps a few copies
 
@@ -22,7 +23,7 @@ def unfit(signals: Sequence[Signal], model: ModelConfig, *, repeats: bool = True
     by_reason = defaultdict(list)
     for signal in (each for each in signals if each.order is not None):
         frames, labels = len(signal.values), np.size(signal.order)  # type: ignore[arg-type]
-        reasons = {
+        faults = {
             "more labels than rows": labels > frames,
             "more rows than the labels can cover at model.max_duration": (
                 not model.long_segments and labels * model.max_duration < frames
@@ -34,17 +35,23 @@ def unfit(signals: Sequence[Signal], model: ModelConfig, *, repeats: bool = True
                 frames * labels * model.modes * model.max_duration > _MOST_SCORES
             ),
         }
-        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        if reason := next((reason for reason, holds in faults.items() if holds), None):
             by_reason[reason].append(signal)
     return by_reason
 
 
-def unfit_notes(by_reason: dict[str, list[Signal]], consequence: str) -> list[str]:
+def reasons(by_reason: dict[str, list[Signal]], consequence: str) -> list[str]:
     return [
-        f"Warning: the labels of {counted(len(signals), 'sequence')} cannot fit ({reason}). {consequence}: "
+        f"the labels of {counted(len(signals), 'sequence')} cannot fit ({reason}). {consequence}: "
         f"{some_of((each.name for each in signals), 20)}"
         for reason, signals in by_reason.items()
     ]
+
+
+def left_out_as_unfit(by_reason: dict[str, list[Signal]]) -> list[Signal]:
+    for reason in reasons(by_reason, "Left out"):
+        warn(reason)
+    return [each for group in by_reason.values() for each in group]
 
 
 def order_only_clips(signal: Signal, frames: int) -> list[Signal]:

@@ -10,7 +10,9 @@ import pandas as pd
 from crf.segmenting.evaluation import Outcome
 from crf.segmenting.metrics import Agreement
 from crf.segmenting.sequences import UNKNOWN
+from qlayers.files.errors import only_if
 from qlayers.plots import plot_confusion, plot_durations, plot_history, plot_segments
+from qlayers.runs.intervals import Interval
 from qlayers.runs.report import Plot, ReportSection
 
 _MOST_PLOTTED_LABELS = 6
@@ -53,11 +55,7 @@ def _scores(metrics: Mapping[str, Any]) -> ReportSection:
         {
             "Label": name,
             "F1": f"{f1:.3f}",
-            **(
-                {"95% interval": "{:.3f} to {:.3f}".format(*metrics["f1_interval"][name])}
-                if "f1_interval" in metrics
-                else {}
-            ),
+            **({"95% interval": str(Interval(*metrics["f1_interval"][name]))} if "f1_interval" in metrics else {}),
             "Kappa": "" if metrics["kappa"][name] is None else f"{metrics['kappa'][name]:.3f}",
             "Samples": f"{metrics['samples'][name]:,}",
             "F1 over events": f"{metrics['event_f1'][name]:.3f}",
@@ -70,7 +68,7 @@ def _scores(metrics: Mapping[str, Any]) -> ReportSection:
         "Cohen's, for one label against the rest. Events match one to one, at an intersection over union from 0.5."
     )
     if "f1_interval" in metrics:
-        text += f" Intervals come from resampling {metrics['intervals_resample']}."
+        text += f" Intervals come from resampling {metrics['intervals_resample']}, and are wider where events are few."
     return ReportSection("Scores", text, pd.DataFrame(rows))
 
 
@@ -116,7 +114,7 @@ def _traces(tested: Sequence[Outcome], names: Sequence[str], wording: Wording) -
         middle = signal.frames[np.flatnonzero(signal.present)[signal.present.sum() // 2]]
         first = max(0, min(middle - wording.trace_frames // 2, len(signal.values) - wording.trace_frames))
         rows = slice(*np.searchsorted(signal.frames, (first, first + wording.trace_frames)))
-        title = signal.name[-70:] + f", accuracy {accuracy(ranked[rank]):.2f}" * bool(signal.scored.any())
+        title = signal.name[-70:] + only_if(signal.scored.any(), f", accuracy {accuracy(ranked[rank]):.2f}")
         channels = list(wording.channels)
         values = pd.DataFrame(signal.values[signal.frames[rows], : len(channels)], signal.onsets[rows], channels)
         labels = {"true": np.where(signal.scored, signal.truth, UNKNOWN)[rows]} if signal.scored.any() else {}

@@ -5,7 +5,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,9 +23,18 @@ from qlayers.runs.checkpoints import restore_model, save_model
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.precision import with_precision
 
+Front = TypeVar("Front")
+
 _SCORES_A_BATCH = 2**24  # frames times K times states, which bounds the memory
 _FRAMES_A_BATCH = 2**17
 _FEATURES_REACH = 32  # frames to either side that a front end's features may depend on
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stored(Generic[Front]):
+    labels: tuple[str, ...]
+    repeats: bool
+    front: Front
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,16 +50,15 @@ class Segmenter:
 
     def save(self, folder: RunFolder) -> None:
         save_model(folder.path / "model", self.network)
-        folder.write_json(
-            "model.json", {"labels": self.names, "repeats": self.network.repeats, "front": vars(self.front)}
-        )
+        folder.write_json("model.json", dataclasses.asdict(_Stored(self.names, self.network.repeats, self.front)))
 
     @classmethod
-    def restore(cls, front_type: Callable[..., FrontEnd], folder: RunFolder, config: SegmentingConfig) -> Self:
-        stored = folder.read_json("model.json")
-        front, names = front_type(**stored["front"]), tuple(stored["labels"])
-        network = restore_model(folder.path / "model", _builder(front, len(names), config, stored["repeats"]))
-        return cls(network, front, names, config.model)
+    def restore(cls, front_type: type, folder: RunFolder, config: SegmentingConfig) -> Self:
+        stored: _Stored = folder.read_json("model.json", _Stored[front_type])  # type: ignore[valid-type]
+        if len(set(stored.labels)) < max(2, len(stored.labels)):
+            raise ValueError("it needs two labels or more, each once")
+        build = _builder(stored.front, len(stored.labels), config, stored.repeats)
+        return cls(restore_model(folder.path / "model", build), stored.front, stored.labels, config.model)
 
     def segment(self, signals: Sequence[Signal]) -> list[Decoded]:
         margin = (
@@ -124,7 +132,7 @@ def _query(
 def _voted(decoded: Decoded, values: Float[np.ndarray, "T V"]) -> Decoded:
     """Each run gets the label that its frames favour. A long event is one example to the CRF, but many to them."""
     first, seen = np.flatnonzero(decoded.starts), ~np.isnan(values).all(1, keepdims=True)
-    votes = np.add.reduceat(decoded.probabilities * seen, first)
+    votes = np.add.reduceat(np.where(seen, decoded.probabilities, 0), first)
     labels = np.repeat(
         np.where(votes.any(1), votes.argmax(1), decoded.labels[first]), np.diff(first, append=len(values))
     )

@@ -1,29 +1,21 @@
 """Which sequences train, validate and test: once, or in each fold."""
 
+import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from crf.segmenting.config import SplitConfig
 from crf.segmenting.sequences import Signal
 from qlayers.files.errors import NotTrainableError, counted
-from qlayers.files.splits import PARTS
+from qlayers.files.messages import note, warn
+from qlayers.runs.splitting import Fold
 
 # Sequences by the name of their part, or of their fold.
 Parts = Mapping[str, Sequence[Signal]]
 # With fewer sequences than this, a front end cuts each into `PIECES`.
 FEWEST_SEQUENCES, PIECES = 3, 10
-
-
-class Round(NamedTuple):
-    fold: str
-    train: Sequence[Signal]
-    validation: Sequence[Signal]
-    test: Sequence[Signal]
 
 
 def units_of(signals: Sequence[Signal], fewest: int) -> tuple[str, list[str]]:
@@ -34,14 +26,14 @@ def units_of(signals: Sequence[Signal], fewest: int) -> tuple[str, list[str]]:
     return "sequence", [str(index) for index in range(len(signals))]
 
 
-def seeded_parts(signals: Sequence[Signal], config: SplitConfig, seed: int, notes: list[str], *, cut: bool) -> Parts:
+def seeded_parts(signals: Sequence[Signal], config: SplitConfig, seed: int, *, cut: bool) -> Parts:
     """`cut` says that the sequences are pieces of longer ones."""
     kind, units = units_of(signals, max(2, config.folds))
-    notes.append(f"Split by {kind}, with seed {seed}.")
+    note(f"Split by {kind}, with seed {seed}.")
     if kind == "sequence" and cut:
-        notes.append("Warning: there are so few sequences that they are split by time, and the scores are optimistic.")
+        warn("there are so few sequences that they are split by time, and the scores are optimistic.")
     elif kind == "sequence" and "subject" in signals[0].keys:
-        notes.append("Warning: too few subjects are named to split by them, so the scores may not hold for new people.")
+        warn("too few subjects are named to split by them, so the scores may not hold for new people.")
     if not config.folds:
         test, train = _hold_out(signals, units, config.test_share, seed)
         return {"train": train, "test": test}
@@ -54,36 +46,12 @@ def seeded_parts(signals: Sequence[Signal], config: SplitConfig, seed: int, note
     }
 
 
-def rounds_of(
-    parts: Parts, folds: bool, config: SplitConfig, seed: int, source: Path | None, notes: list[str]
-) -> list[Round]:
-    """The last round fits the model that is stored."""
-
-    def round_of(fold: str, train: Sequence[Signal], test: Sequence[Signal]) -> Round:
-        held, train = _hold_out(train, units_of(train, 3)[1], config.validation_share, seed)
-        return Round(fold, train, held, test)
-
-    if folds:
-        names = sorted((name for name in parts if parts[name]), key=lambda name: (len(name), name))
-        if len(names) < 2:
-            raise NotTrainableError("cross-validation needs 2 folds or more with labels. Add a fold.", source)
-        notes.append(f"Cross-validating over {len(names)} folds, then fitting the stored model on all of them.")
-        rest = {name: [each for other in names if other != name for each in parts[other]] for name in (*names, "")}
-        return [*(round_of(name, rest[name], parts[name]) for name in names), Round("", rest[""], [], [])]
-
-    train, validation, test = (parts.get(part, []) for part in PARTS)
-    for part, signals in (("train", train), ("test", test)):
-        if not signals:
-            raise NotTrainableError(f"no labelled sequence is in the {part} part. Add some.", source)
-    only = Round("", train, validation, test) if validation else round_of("", train, test)
-    notes.append(f"Sequences: {', '.join(f'{len(getattr(only, part)):,} {part}' for part in PARTS)}.")
-    return [only]
-
-
-def split_table(rounds: Sequence[Round]) -> pd.DataFrame:
-    if len(rounds) > 1:
-        return pd.DataFrame([{**each.keys, "fold": own.fold} for own in rounds for each in own.test])
-    return pd.DataFrame([{**each.keys, "split": part} for part in PARTS for each in getattr(rounds[0], part)])
+def with_validation(fold: Fold[Signal], config: SplitConfig, seed: int) -> Fold[Signal]:
+    """After cross-validation, the stored model keeps all for training."""
+    if not fold.test:
+        return fold
+    held, train = _hold_out(fold.train, units_of(fold.train, 3)[1], config.validation_share, seed)
+    return dataclasses.replace(fold, train=train, validation=held)
 
 
 def _ranks(units: Sequence[str], seed: int) -> np.ndarray:

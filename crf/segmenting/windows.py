@@ -54,7 +54,7 @@ def _joined(pieces: list[_Piece], values: Float[np.ndarray, "T V"], decode: Deco
             agree = (left.labels == right.labels) & (left.starts == right.starts) | np.isnan(values[first:last]).all(1)
             if agree.any() or piece.last - kept[-1].first > _WIDEST:
                 from_middle = np.abs(np.arange(margin) - margin // 2)
-                seams.append(first + int(np.argmin(from_middle + margin * ~agree)))
+                seams.append(first + int(np.argmin(np.where(agree, from_middle, from_middle + margin))))
                 break
             earlier, _ = kept.pop(), seams.pop()
             piece = _Piece(earlier.first, decode([values[earlier.first : piece.last]])[0])

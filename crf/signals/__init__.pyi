@@ -1,4 +1,4 @@
-from .applying import apply, load
-from .training import check, train
+from .applying import apply
+from .task import check, load, train
 
 __all__ = ["apply", "check", "load", "train"]

@@ -1,13 +1,13 @@
 """The settings of a run on a table of features."""
 
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from crf.segmenting.config import SegmentingConfig
+from qlayers.files.paths import given_path
 from qlayers.files.sections import Section
-from qlayers.runs.config import Names
+from qlayers.runs.config import IN_MEMORY, Names
 
 
 class TableConfig(Section):
@@ -34,7 +34,7 @@ class LabelsConfig(Section):
     @field_validator("order")
     @classmethod
     def _from_any_folder(cls, order: str) -> str:
-        return order and str(Path(order).expanduser().absolute())
+        return order if order in ("", IN_MEMORY) else str(given_path(order, "--labels.order").absolute())
 
 
 class FeaturesConfig(Section):
@@ -62,6 +62,10 @@ class SimulatorConfig(Section):
 
 class SignalConfig(SegmentingConfig):
     about_the_data = frozenset({"table"})
+    default_recipe = "signal"
+    data_help = "a table with a sequence column and features"
+    result_rows = ("segment", "sequence", "sequence")
+    table_fields = ("labels.order",)
     text_columns = ("sequence", "label")
     task: Literal["signal"] = "signal"
     table: TableConfig = TableConfig()

@@ -7,46 +7,43 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from crf.features import REDUCTIONS
 from crf.segmenting.report import Wording
 from crf.segmenting.sequences import UNKNOWN, Signal
 from crf.segmenting.splitting import FEWEST_SEQUENCES, PIECES, Parts, seeded_parts
-from crf.segmenting.training import Corpus
+from crf.segmenting.task import Corpus
 from crf.signals.config import FeaturesConfig, SignalConfig
 from crf.signals.front import TableFront
 from crf.signals.reading import Orders, Sequences, with_orders
 from qlayers.files.errors import InputError, NotTrainableError, counted, some_of, suggestion
+from qlayers.files.messages import left_out, note, warn
 from qlayers.files.splits import SplitFile, read_splits
-from qlayers.files.text import composed
 
 _MOST_LABELS = 200
 _TRACE_ROWS = 600
 
 
 def table_corpus(
-    read: Sequences, orders: Orders, data: Path | None, splits: Path | None, config: SignalConfig, notes: list[str]
+    read: Sequences, orders: Orders, data: Path | None, splits: Path | pd.DataFrame | None, config: SignalConfig
 ) -> Corpus:
     reductions = _reductions(read.columns, config.features)
     names = tuple(sorted({*read.names, *(label for order in orders.values() for label in order)}))
-    _check_names(names, data, notes)
+    _check_names(names, data)
     if read.names and (new := sorted(set(names) - set(read.names))):
-        notes.append(f"Warning: the orders have labels that the table's own column never has: {some_of(new)}")
+        warn(f"the orders have labels that the table's own column never has: {some_of(new)}")
     label_of = np.array([*map(names.index, read.names), UNKNOWN])
     signals = with_orders(
-        [dataclasses.replace(each, truth=label_of[each.truth]) for each in read.signals], orders, names, notes
+        [dataclasses.replace(each, truth=label_of[each.truth]) for each in read.signals], orders, names
     )
-    signals = _labelled(signals, data, notes)
+    signals = _labelled(signals, data)
 
-    file = None if splits is None else read_splits(splits, notes, prefer="fold")
+    file = None if splits is None else read_splits(splits, prefer="fold")
     if cut := file is None and len(signals) < FEWEST_SEQUENCES and all(each.order is None for each in signals):
         signals = [piece for each in signals for piece in _pieces(each) if piece.scored.any()]
-    parts = (
-        seeded_parts(signals, config.split, config.seed, notes, cut=cut)
-        if file is None
-        else _named(signals, file, notes)
-    )
-    notes += _warnings_of_copies(parts)
+    parts = seeded_parts(signals, config.split, config.seed, cut=cut) if file is None else _named(signals, file)
+    _warn_of_copies(parts)
     return Corpus(
         parts,
         bool(config.split.folds) if file is None else file.column == "fold",
@@ -72,7 +69,7 @@ def _reductions(columns: Sequence[str], config: FeaturesConfig) -> list[str]:
     return [reductions[name.casefold()] for name in columns]
 
 
-def _check_names(names: Sequence[str], data: Path | None, notes: list[str]) -> None:
+def _check_names(names: Sequence[str], data: Path | None) -> None:
     if len(names) > _MOST_LABELS:
         raise NotTrainableError(
             f"there are {len(names):,} different labels, such as {some_of(names)}, and at most {_MOST_LABELS} can be "
@@ -80,15 +77,15 @@ def _check_names(names: Sequence[str], data: Path | None, notes: list[str]) -> N
             data,
         )
     if names:
-        notes.append(f"Labels: {some_of(names, 30)}")
+        note(f"Labels: {some_of(names, 30)}")
     spellings = collections.Counter(name.casefold() for name in names)
     if alike := [name for name in names if spellings[name.casefold()] > 1]:
-        notes.append(f"Warning: these labels differ only in letter case, and are kept apart: {some_of(alike, 10)}")
+        warn(f"these labels differ only in letter case, and are kept apart: {some_of(alike, 10)}")
     if "-1" in names:
-        notes.append("Warning: -1 is a label like any other. If it means unknown, give --labels.unknown=-1.")
+        warn("-1 is a label like any other. If it means unknown, give --labels.unknown=-1.")
 
 
-def _labelled(signals: Sequence[Signal], data: Path | None, notes: list[str]) -> list[Signal]:
+def _labelled(signals: Sequence[Signal], data: Path | None) -> list[Signal]:
     usable = {each: each.scored.any() or (each.order is not None and each.present.any()) for each in signals}
     if not any(usable.values()):
         raise NotTrainableError(
@@ -100,11 +97,11 @@ def _labelled(signals: Sequence[Signal], data: Path | None, notes: list[str]) ->
     )
     if by_row:
         known, rows = sum(each.scored.sum() for each in by_row), sum(len(each.truth) for each in by_row)
-        notes.append(f"Labels by row: {counted(len(by_row), 'sequence')}, in {known:,} of their {rows:,} rows.")
+        note(f"Labels by row: {counted(len(by_row), 'sequence')}, in {known:,} of their {rows:,} rows.")
     if by_order:
-        notes.append(f"Only the order of labels trains: {counted(by_order, 'sequence')}.")
+        note(f"Only the order of labels trains: {counted(by_order, 'sequence')}.")
     if others := [each.name for each in signals if not usable[each]]:
-        notes.append(f"Left out {counted(len(others), 'sequence')} without labels or values: {some_of(others, 20)}")
+        left_out(f"{counted(len(others), 'sequence')} without labels or values: {some_of(others, 20)}")
     return [each for each in signals if usable[each]]
 
 
@@ -120,31 +117,22 @@ def _pieces(signal: Signal) -> list[Signal]:
     ]
 
 
-def _named(signals: Sequence[Signal], file: SplitFile, notes: list[str]) -> Parts:
+def _named(signals: Sequence[Signal], file: SplitFile) -> Parts:
     (key,) = file.keys_among(list(signals[0].keys))
-    row_keys = [(composed(name),) for name in file.table.text(key)]
-    parts, left_out = collections.defaultdict[str, list[Signal]](list), list[Signal]()
-    for signal, rows in zip(
-        signals, file.rows_naming([(each.keys[key],) for each in signals], row_keys, notes), strict=True
-    ):
-        (parts[file.agreed_value(rows, [key])] if rows else left_out).append(signal)
-    if not parts:
-        raise NotTrainableError(
-            f"no row names a {key} of the data, such as {signals[0].keys[key]}. Check it.", file.table.path
-        )
-    notes.append(f"Split by {key}, as {file.table.path.name} says.")
-    if left_out:
-        notes.append(f"Left out {counted(len(left_out), 'sequence')} that {file.table.path.name} does not name.")
-    return dict(parts)
+    names, parts = [each.keys[key] for each in signals], dict[str, list[Signal]]()
+    for place, row in file.rows_of(names, file.names_in(key, names), key, "sequence").items():
+        parts.setdefault(file.values[row], []).append(signals[place])
+    note(f"Split by {key}, as {file.table.name} says.")
+    return parts
 
 
-def _warnings_of_copies(parts: Parts) -> list[str]:
+def _warn_of_copies(parts: Parts) -> None:
     """Not refused, as copies of recordings are: short or discrete sequences can be equal by chance."""
     first: dict[int, tuple[str, str]] = {}
     copies = []
     for part, signal in ((part, each) for part, signals in parts.items() for each in signals):
         other_part, other = first.setdefault(hash(signal.values.tobytes()), (part, signal.name))
-        copies += [f"{other} and {signal.name}"] * (other_part != part)
-    return [f"Warning: the scores are optimistic, since two parts hold the same values: {some_of(copies)}"] * bool(
-        copies
-    )
+        if other_part != part:
+            copies.append(f"{other} and {signal.name}")
+    if copies:
+        warn(f"the scores are optimistic, since two parts hold the same values: {some_of(copies)}")

@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from pydantic import PositiveFloat
 
+from crf.features import REDUCTIONS
 from crf.segmenting.sequences import Signal
 
 _FARTHEST = 30  # deviations; one wild value must not swamp a gradient
@@ -18,8 +20,14 @@ class TableFront:
     columns: Sequence[str]
     reductions: Sequence[str]
     mean: Sequence[float]
-    deviation: Sequence[float]
+    deviation: Sequence[PositiveFloat]
     noise: float
+
+    def __post_init__(self) -> None:
+        if {len(self.reductions), len(self.mean), len(self.deviation)} != {len(set(self.columns))}:
+            raise ValueError("each column needs one reduction, mean and deviation")
+        if not set(self.reductions) <= set(REDUCTIONS):
+            raise ValueError(f"the reductions are {', '.join(REDUCTIONS)}")
 
     @classmethod
     def fit(cls, training: Sequence[Signal], columns: Sequence[str], reductions: Sequence[str], noise: float) -> Self:

@@ -12,8 +12,9 @@ import pandas as pd
 
 from crf.segmenting.sequences import Signal, evenly_sampled
 from crf.signals.config import SignalConfig, TableConfig
-from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.errors import InputError, counted, only_if, some_of
 from qlayers.files.headers import is_among, name_key
+from qlayers.files.messages import warn
 from qlayers.files.tables import Table, read_table
 from qlayers.files.text import composed
 
@@ -32,7 +33,9 @@ class Sequences(NamedTuple):
     timed: bool
 
 
-def read_sequences(path: Path, config: SignalConfig, *, features: Sequence[str] | None = None) -> Sequences:
+def read_sequences(
+    source: Path | pd.DataFrame, config: SignalConfig, *, features: Sequence[str] | None = None
+) -> Sequences:
     """Given a model's `features`, labels and other columns are left alone."""
     own, wanted = config.table, features or config.table.features
     ignored = {name.casefold() for name in own.ignore}
@@ -42,8 +45,8 @@ def read_sequences(path: Path, config: SignalConfig, *, features: Sequence[str] 
     # The last spelling of a name wins, and the roles must be found under theirs.
     optional = [*own.ignore, *_sequence_columns(own), *filter(None, (label, time, subject))]
     table = read_table(
-        path,
-        kind="a table of features" + " (--table.sequence and --table.label can name its columns)" * (not wanted),
+        source,
+        kind="a table of features" + only_if(not wanted, " (--table.sequence and --table.label can name its columns)"),
         required=wanted,
         optional=[name for name in optional if name.casefold() not in map(str.casefold, wanted)],
         others=not wanted,
@@ -54,10 +57,10 @@ def read_sequences(path: Path, config: SignalConfig, *, features: Sequence[str] 
     roles = {name.casefold() for name in (sequence, label, time, subject)} | ignored
     columns = tuple(wanted or (name for name in table.cells if name.casefold() not in roles))
     if not columns:
-        raise InputError("there is no column of features. Add one of numbers.", path)
+        raise InputError("there is no column of features. Add one of numbers.", table.path)
     spellings = collections.Counter(map(name_key, columns))
     if alike := [name for name in columns if spellings[name_key(name)] > 1]:
-        raise InputError(f"the columns {some_of(alike)} differ only in letter case or spaces. Rename one.", path)
+        raise InputError(f"the columns {some_of(alike)} differ only in letter case or spaces. Rename one.", table.path)
     if clash := [name for name in columns if name.casefold() in (sequence.casefold(), label.casefold())]:
         raise InputError(
             f"{clash[0]} names sequences or labels, so it is no feature. Leave it out.", "--table.features"
@@ -81,15 +84,15 @@ def read_sequences(path: Path, config: SignalConfig, *, features: Sequence[str] 
     return Sequences(signals, columns, names, times is not None)
 
 
-def read_orders(path: Path, config: SignalConfig) -> Orders:
+def read_orders(source: Path | pd.DataFrame, config: SignalConfig) -> Orders:
     """A row per segment under `label`, or a row per sequence under `labels`, with spaces or commas between them."""
     one_each = list(dict.fromkeys((config.table.label, "label")))
     optional = [*_sequence_columns(config.table), "sequence", *one_each, "labels"]
-    table = read_table(path, kind="a table of orders", optional=optional)
+    table = read_table(source, kind="a table of orders", optional=optional)
     sequence = "sequence" if "sequence" in table else _sequence_column(table, config.table)
     column = next((name for name in ("labels", *one_each) if name in table), None)
     if column is None:
-        raise InputError("there is no label column, with a row per segment, or labels column. Add one.", path)
+        raise InputError("there is no label column, with a row per segment, or labels column. Add one.", table.path)
     cells, orders = table.text(column, required=True), {}
     one_label = r"[^\s,;]+" if column == "labels" else r"(?s).+"
     for name, rows in _rows_by_sequence(table, sequence).items():
@@ -104,14 +107,14 @@ def read_orders(path: Path, config: SignalConfig) -> Orders:
         raise InputError(
             f"every sequence has one row, with cells such as {max(cells, key=len)!r}. If these are lists, name the "
             "column labels; if they are single labels, write them without spaces or commas.",
-            path,
+            table.path,
         )
     return orders
 
 
-def with_orders(signals: Sequence[Signal], orders: Orders, names: Sequence[str], notes: list[str]) -> list[Signal]:
+def with_orders(signals: Sequence[Signal], orders: Orders, names: Sequence[str]) -> list[Signal]:
     if idle := sorted(orders.keys() - {each.name for each in signals}):
-        notes.append(f"Warning: the table has no rows for {counted(len(idle), 'order')} of labels: {some_of(idle)}")
+        warn(f"the table has no rows for {counted(len(idle), 'order')} of labels: {some_of(idle)}")
     index = {name: label for label, name in enumerate(names)}
     coded = {name: np.array([index[label] for label in order], np.int32) for name, order in orders.items()}
     return [dataclasses.replace(each, order=coded.get(each.name)) for each in signals]

@@ -1,9 +1,9 @@
-from .evaluating import evaluate
-from .gallery import Gallery, Identification, Verification
-from .plots import plot_det, plot_eer, plot_errors, plot_scores
+from .identification.plots import plot_errors
+from .new_data import evaluate
 from .predicting import predict
-from .stored import load
-from .training import check, train
+from .task import check, load, train
+from .verification.gallery.people import Gallery, Identification, Verification
+from .verification.plots import plot_det, plot_eer, plot_scores
 
 __all__ = [
     "Gallery",

@@ -11,9 +11,7 @@ from qlayers.biometrics.config import DEFAULT_FAR, BiometricsConfig
 from qlayers.gaze.settings import GazeSettings
 from qlayers.runs.command import applying, training_command
 from qlayers.runs.exits import exit_statuses
-from qlayers.runs.flags import Parser, add_reading_flags, given_fields
-
-_DATA = "a folder of recordings, one file, or a CSV manifest with path and subject"
+from qlayers.runs.flags import Parser, add_progress_flag, add_reading_flags, given_fields
 
 
 def train_biometrics(arguments: Sequence[str] | None = None) -> None:
@@ -22,7 +20,7 @@ def train_biometrics(arguments: Sequence[str] | None = None) -> None:
         "Trains a model to tell who is looking from raw gaze, and writes a report.",
         "--data diem --out runs/diem",
     )
-    training_command(parser, arguments, biometrics, BiometricsConfig, data_help=_DATA)
+    training_command(parser, arguments, biometrics, BiometricsConfig)
 
 
 def apply_biometrics(arguments: Sequence[str] | None = None) -> None:
@@ -35,6 +33,7 @@ def apply_biometrics(arguments: Sequence[str] | None = None) -> None:
     def action(name: str, purpose: str, example: str) -> Parser:
         added = actions.add_parser(name, help=purpose, description=purpose, example=f"--model runs/mine {example}")
         added.add_argument("--model", metavar="DIR", required=name != "forget", help="a run folder of train_biometrics")
+        add_progress_flag(added)
         if name != "forget":
             add_reading_flags(added, GazeSettings)
         return added
@@ -60,7 +59,7 @@ def apply_biometrics(arguments: Sequence[str] | None = None) -> None:
     testing = action("evaluate", "measure the error on labelled recordings", "--data later/ --out later-test")
     testing.set_defaults(act=_evaluate)
     add = testing.add_argument
-    add("--data", metavar="PATH", required=True, help=_DATA)
+    add("--data", metavar="PATH", required=True, help=BiometricsConfig.data_help)
     add("--splits", metavar="FILE", help="a split file, whose test part alone is scored")
     add("--out", metavar="DIR", help="a folder for the metrics, the predictions and a report")
     add("--overwrite", action="store_true", help="replace those files if they exist")
@@ -86,9 +85,9 @@ def apply_biometrics(arguments: Sequence[str] | None = None) -> None:
     add = gallery_action("forget", "remove a person from a gallery, without a trace", "--subject Ada", _forget)
     add("--subject", metavar="NAME", required=True, help="whom to remove")
 
-    with exit_statuses(parser.prog):
+    with exit_statuses(parser.prog, decides=True):
         parsed = parser.parse_args(arguments)
-        with applying(biometrics):
+        with applying(biometrics, parsed, sys.stderr if parsed.act is _predict else sys.stdout):
             parsed.act(parsed)
 
 
@@ -130,7 +129,7 @@ def _enrol(parsed: argparse.Namespace) -> None:
 
 def _verify(parsed: argparse.Namespace) -> None:
     result = _gallery(parsed).verify(parsed.data, subject=parsed.subject, far=parsed.far)
-    print(*result.notes, f"Score: {result.score:.3f}", sep="\n")
+    print(f"Score: {result.score:.3f}")
     print(f"Threshold: {result.threshold:.3f}, for --far {parsed.far:g} and {result.seconds:.0f} s of gaze")
     print(f"Decision: {'accepted' if result.accepted else 'rejected'}")
     if not result.accepted:
@@ -139,7 +138,6 @@ def _verify(parsed: argparse.Namespace) -> None:
 
 def _identify(parsed: argparse.Namespace) -> None:
     result = _gallery(parsed).identify(parsed.data, far=parsed.far, top=parsed.top)
-    print(*result.notes, sep="\n")
     for rank, (subject, score) in enumerate(result.ranking, 1):
         print(f"{rank}. {subject} {score:.3f}")
     if result.threshold is not None:

@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from qlayers.files.sections import Section, as_list
-from qlayers.gaze.names import ScalingMethod
 from qlayers.gaze.settings import GazeSettings
 from qlayers.runs.config import Precision, RunConfig, TrainingConfig
 
 DEFAULT_FAR = 0.01
+ScalingMethod = Literal["zscore", "maximum", "motion"]
 
 
 class InputsConfig(Section):
@@ -105,6 +105,8 @@ class StudyConfig(Section):
 
 
 class BiometricsConfig(GazeSettings, RunConfig):
+    default_recipe, demo_recipe = "default", "demo"
+    data_help = "a folder of recordings, one file, or a CSV manifest with path and subject"
     text_columns = ("predicted_subject", "enrolled_subject")
     task: Literal["biometrics"] = "biometrics"
     method: Literal["network", "kinnunen", "landwehr", "abdelwahab", "holland", "rigas", "verify", "ekyt"] = "network"
@@ -133,6 +135,14 @@ class BiometricsConfig(GazeSettings, RunConfig):
     def verifies(self) -> bool:
         """Whether the model is for people whom it has never seen."""
         return self.method in ("verify", "ekyt")
+
+    @property
+    def is_classical(self) -> bool:
+        return self.method != "network" and not self.verifies
+
+    @property
+    def needs_events(self) -> bool:
+        return self.is_classical and self.method != "kinnunen"
 
     @property
     def goes_on_by_itself(self) -> bool:

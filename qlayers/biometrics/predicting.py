@@ -2,23 +2,21 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from qlayers.biometrics.config import BiometricsConfig
-from qlayers.biometrics.identifier import Identifier
-from qlayers.biometrics.stored import BiometricsRun, load
-from qlayers.files.errors import InputError, some_of, warn_of
+from qlayers.biometrics.identification.identifier import Identifier
+from qlayers.biometrics.task import BiometricsRun, BiometricsTask
+from qlayers.files.errors import InputError, some_of
+from qlayers.files.messages import warn
 from qlayers.files.paths import PathLike, path_if_given
-from qlayers.gaze.given import Data, given_sources, read_unlabelled
-from qlayers.gaze.leaks import without_repeats
+from qlayers.gaze.loading.given import Data, given_sources, read_given
+from qlayers.gaze.loading.leaks import distinct
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.settings import revised
 from qlayers.runs.results import refuse_to_replace, write_result
-from qlayers.runs.run import opened
 
 _PREDICTED = ("path", "start", "end", "rank", "predicted_subject", "probability")
 
@@ -40,7 +38,7 @@ def predict(
 
     Args:
         run: a run folder, or what `train` or `load` returned.
-        data: files, folders, manifests or `Recording`s. They need not name a subject.
+        data: files, folders, manifests, `Recording`s or DataFrames. They need not name a subject.
         together: all recordings are of one person, so give one answer.
         top: how many people to name.
         out: a file to write the result to, with tabs if it ends in `.tsv`, and else with commas.
@@ -53,23 +51,21 @@ def predict(
     """
     if top < 1:
         raise InputError(f"{top} people cannot be named. Give 1 or more.", "--top")
-    run, notes = opened(run, BiometricsConfig, load), list[str]()
+    run = BiometricsTask.opened(run)
     if not isinstance(model := run.model, Identifier):
         raise InputError("this model knows nobody by name. Enrol people in a gallery, and use identify.", run.path)
-    sources = given_sources(data)
-    paths = [each for each in sources if isinstance(each, Path)]
-    target = path_if_given(out, "--out")
+    sources, target = given_sources(data), path_if_given(out, "--out")
     if target is not None:
-        refuse_to_replace(target, _PREDICTED, inputs=paths, run=run.path, overwrite=overwrite)
-    recordings = read_unlabelled(sources, revised(run.config, config, settings, notes), notes)
+        refuse_to_replace(target, _PREDICTED, inputs=sources, run=run.path, overwrite=overwrite)
+    recordings = read_given(sources, revised(run.config, config, settings)).recordings
     if together:
-        recordings = _of_one_person(recordings, notes)
+        recordings = _of_one_person(recordings)
     scores = model.scores(recordings)
-    notes += model.inputs.notes(recordings)
+    model.inputs.note_resampling(recordings)
     if seen := [each.path for each in recordings if model.has_seen(each)]:
-        notes.append(f"Warning: the model was trained or calibrated on {some_of(seen)}, and is too sure of such gaze.")
+        warn(f"the model was trained or calibrated on {some_of(seen)}, and is too sure of such gaze.")
     if run.metrics["validates_on_ends"]:
-        notes.append("The probabilities were calibrated on parts of the training files, and may be too high.")
+        warn("the probabilities were calibrated on parts of the training files, and may be too high.")
 
     answers: list[tuple[tuple, np.ndarray]]
     if together:
@@ -83,12 +79,11 @@ def predict(
         for place, log_probabilities in answers
         for rank, person in enumerate(np.argsort(-log_probabilities, kind="stable")[:top], 1)
     ]
-    warn_of(notes)
     return write_result(target, pd.DataFrame(rows, columns=_PREDICTED), simulated=run.metrics["simulated"])
 
 
-def _of_one_person(recordings: list[Recording], notes: list[str]) -> list[Recording]:
+def _of_one_person(recordings: list[Recording]) -> list[Recording]:
     if len(named := sorted({each.subject for each in recordings} - {""})) > 1:
-        notes.append(f"Warning: these count as one person's recordings, but their names say {some_of(named)}.")
+        warn(f"these count as one person's recordings, but their names say {some_of(named)}.")
     anonymous = [dataclasses.replace(each, subject="") for each in recordings]
-    return without_repeats({"train": [], "test": anonymous}, None, notes)["test"]
+    return distinct(anonymous, None)

@@ -1,16 +1,18 @@
 """Errors that the user can cure. A command prints them as one message and exits with 2."""
 
 import difflib
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
+
+FRAME = "DataFrame"  # what messages call a table that is not in a file
 
 
 class InputError(ValueError):
     """A file or setting is wrong. The message names the file, the line if there is one, and the cure."""
 
     def __init__(self, message: str, path: Path | str | None = None, line: int | None = None) -> None:
-        place = "" if path is None else f"{path}: " if line is None else f"{path}, line {line}: "
+        unit = "row" if path == FRAME else "line"
+        place = "" if path is None else f"{path}: " if line is None else f"{path}, {unit} {line}: "
         super().__init__(place + message)
 
 
@@ -23,12 +25,6 @@ class InputWarning(UserWarning):
 
     def __str__(self) -> str:
         return super().__str__().removeprefix("Warning: ")  # Python shows the class's name already
-
-
-def warn_of(notes: Iterable[str]) -> None:
-    """From a public function, so that each warning points at its caller."""
-    for note in notes:
-        warnings.warn(note, InputWarning, stacklevel=3)
 
 
 def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
@@ -46,3 +42,8 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
 def some_of(names: Iterable[str], most: int = 4) -> str:
     names = list(dict.fromkeys(names))
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def only_if(condition: object, text: str) -> str:
+    """A part of a sentence that may be absent."""
+    return text if condition else ""

@@ -15,6 +15,7 @@ import pandas as pd
 
 from qlayers.files.errors import InputError
 from qlayers.files.headers import Header
+from qlayers.files.messages import warn
 from qlayers.files.tables import NO_NUMBER, NO_ROWS, Table, text_cells
 from qlayers.files.text import read_chunks
 
@@ -26,8 +27,8 @@ def refuse_rows(path: Path, rows: int) -> None:
         raise InputError(f"this file has more than {MOST_ROWS:,} samples, which is the limit. Split it.", path)
 
 
-def cut_short(name: str, line: int) -> str:
-    return f"Warning: the last line of {name}, line {line}, is cut short and was left out."
+def warn_of_cut_line(name: str, line: int) -> None:
+    warn(f"the last line of {name}, line {line}, is cut short and was left out.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,30 +49,31 @@ class LongTable:
     short_rows: bool = False
     decimal_commas: bool = False
 
-    def read(self, name: str, notes: list[str]) -> Table:
+    def read(self, name: str) -> Table:
         """`name` is what the user calls the file, in a warning that its last line is cut short."""
         for column in (*self.numbers, *self.texts):
             if [each.casefold() for each in self.header.names].count(column.casefold()) > 1:
                 raise InputError(f"two columns are named {column}. Remove or rename one.", self.path, self.header.line)
         parts, rows, commas = [], 0, False
-        for first, lines in self._chunks(name, notes):
+        for first, lines in self._chunks(name):
             part = self._quickly(first, lines, commas)
             if part is None:
                 part, commas = self._carefully(first, lines, commas)
-            parts += [part] * bool(len(part))
+            if len(part):
+                parts.append(part)
             rows += len(part)
             refuse_rows(self.path, rows)
         if not parts:
             raise InputError(NO_ROWS, self.path)
         return Table(self.path, pd.concat(parts))
 
-    def _chunks(self, name: str, notes: list[str]) -> Iterator[tuple[int, list[str]]]:
+    def _chunks(self, name: str) -> Iterator[tuple[int, list[str]]]:
         for first, text in read_chunks(self.path):
             # pandas would end a cell at a NUL.
             lines = self.prepare(first, text.replace("\0", "\ufffd")).split("\n")
             above = max(0, self.header.line + 1 - first)
             if len(lines) > above and self._filled(last := lines[-1]) and self._width(last) < len(self.header.names):
-                notes.append(cut_short(name, first + len(lines) - 1))  # a tracker that was stopped
+                warn_of_cut_line(name, first + len(lines) - 1)  # a tracker that was stopped
                 lines.pop()
             yield first + above, lines[above:]
 

@@ -5,19 +5,23 @@ Rows are split with the `csv` module rather than pandas, because every message m
 
 import csv
 import dataclasses
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import SupportsIndex
+from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from pandas.api.types import is_any_real_numeric_dtype, is_float_dtype
 
-from qlayers.files.errors import InputError, counted
+from qlayers.files.errors import FRAME, InputError, counted, only_if
 from qlayers.files.headers import Header, arff_header, arff_rows, find_header, is_among, name_key
+from qlayers.files.paths import PathLike, given_path
 from qlayers.files.text import read_text, replacing
 
+TableLike: TypeAlias = PathLike | pd.DataFrame
 NO_NUMBER = ("", "NaN", "nan", "NAN", "NA", "#N/A", "n/a", "N/A", ".")
 NO_ROWS = "there are no rows below the header. Add some, or give another file."
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
@@ -27,13 +31,26 @@ _LIKE_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Columns of text or of numbers, indexed by their line in the file."""
+    """Columns of text or of numbers, indexed by their line in the file, or by their row in a `FRAME`."""
 
-    path: Path
+    path: Path | str
     cells: pd.DataFrame
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
+
+    @property
+    def name(self) -> str:
+        return self.path.name if isinstance(self.path, Path) else f"the {self.path}"
+
+    @property
+    def unit(self) -> str:
+        return "line" if isinstance(self.path, Path) else "row"
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths in its cells start from."""
+        return Path(self.path).parent
 
     @property
     def lines(self) -> list[int]:
@@ -44,21 +61,23 @@ class Table:
 
     def text(self, column: str, *, required: bool = False) -> list[str]:
         """A column's cells. A column that the file lacks is empty."""
-        cells = self.cells[column].astype(str).tolist() if column in self else [""] * len(self.cells)
+        cells = as_text(self.cells[column]).tolist() if column in self else [""] * len(self.cells)
         if required and "" in cells:
             raise self.error(cells.index(""), f"{column} is empty. Fill it in, or remove the row.")
         return list(map(as_typed, cells))
 
     def numbers(self, columns: Sequence[str], *, blank: float | None = None) -> Float[np.ndarray, "rows columns"]:
         """Finite numbers, with decimal points or decimal commas. Empty cells and NaN become `blank`, if given."""
-        if all(self.cells[name].dtype == np.float64 for name in columns if name in self):
-            numbers = self.cells.reindex(columns=columns).to_numpy(float)
+        if all(is_any_real_numeric_dtype(self.cells[name]) for name in columns if name in self):
+            numbers = self.cells.reindex(columns=columns).to_numpy(float, na_value=np.nan)
+            for row, column in np.argwhere(np.isinf(numbers)):
+                raise self.error(row, f"{columns[column]} is infinite. Correct it, or remove the row.")
             if blank is not None:
                 return np.where(np.isnan(numbers), blank, numbers)
             for row, column in np.argwhere(np.isnan(numbers)):
                 raise self.error(row, f"{columns[column]} is 'NaN' or empty. Give a number, or remove the row.")
             return numbers
-        cells = self.cells.reindex(columns=columns, fill_value="").astype(str).fillna("NaN").to_numpy(object)
+        cells = self.cells.reindex(columns=columns, fill_value="").apply(as_text).to_numpy(object)
         try:
             numbers = pd.to_numeric(cells.ravel()).astype(float).reshape(cells.shape)
         except ValueError:
@@ -90,12 +109,39 @@ class Table:
         return pd.to_numeric(flat.str.replace(",", "."), errors="coerce").to_numpy(float).reshape(cells.shape)
 
 
+def as_text(cells: pd.Series) -> pd.Series:
+    """pandas holds whole numbers as floats in a column with gaps."""
+    if is_float_dtype(cells) and (known := cells.dropna()).mod(1).eq(0).all() and known.abs().lt(2**53).all():
+        cells = cells.astype("Int64")
+    return cells.astype(str).where(cells.notna(), "")
+
+
+def given_table(source: TableLike, flag: str) -> Path | pd.DataFrame:
+    if isinstance(source, str | os.PathLike):
+        return given_path(os.fspath(source), flag)
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(f"needs a path or a DataFrame, not a {type(source).__name__}.", flag)
+    return source
+
+
+def place_of(source: object) -> Path | None:
+    """The file to blame in a message, if there is one."""
+    return source if isinstance(source, Path) else None
+
+
+def flat_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """With names as text, rows counted from 0, and a named index as columns, as it would be saved."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    flat = frame.reset_index(levels) if levels else frame
+    return flat.reset_index(drop=True).rename(columns=lambda name: str(name).strip())
+
+
 def as_typed(cell: str) -> str:
     return cell[1:] if cell[0:1] == "'" and _LIKE_FORMULA.match(cell) else cell
 
 
 def read_table(
-    path: Path,
+    source: Path | pd.DataFrame,
     *,
     kind: str,
     required: Sequence[str] = (),
@@ -106,33 +152,43 @@ def read_table(
 
     With `others`, all other columns that have a name are read too.
     """
-    lines = read_text(path).split("\n")
     known = (*required, *optional)
-    if header := arff_header(path, lines, kind=kind):
-        lines = list(map(arff_rows, lines))
-    header = header or find_header(path, lines, is_among(known))
+    path: Path | str
+    if isinstance(source, pd.DataFrame):
+        path, frame = FRAME, flat_frame(source)
+        header = Header(0, "", list(frame.columns))
+    else:
+        path, lines = source, read_text(source).split("\n")
+        if arff := arff_header(source, lines, kind=kind):
+            lines = list(map(arff_rows, lines))
+        header = arff or find_header(source, lines, is_among(known))
     header = named_as_known(path, header, kind, required=required, optional=optional)
     present = [name for name in (header.names if others else dict.fromkeys(known)) if name and name in header.names]
     if twice := [name for name in present if header.names.count(name) > 1]:
-        raise InputError(f"two columns are named {twice[0]}. Remove or rename one.", path, header.line)
-    cells = text_cells(path, lines[header.line :], header)
+        raise InputError(f"two columns are named {twice[0]}. Remove or rename one.", path, header.line or None)
+    if isinstance(source, pd.DataFrame):
+        cells = frame.set_axis(header.names, axis="columns").dropna(how="all")[present]
+        cells = cells.apply(lambda own: own if is_any_real_numeric_dtype(own) else as_text(own).str.strip())
+    else:
+        cells = text_cells(source, lines[header.line :], header)
     if cells.empty:
         raise InputError(NO_ROWS, path)
     return Table(path, cells[present])
 
 
 def named_as_known(
-    path: Path, header: Header, kind: str, *, required: Sequence[str], optional: Sequence[str]
+    path: Path | str, header: Header, kind: str, *, required: Sequence[str], optional: Sequence[str]
 ) -> Header:
     """The header in our own spelling, once it is sure to have what is required."""
     known = {name_key(name): name for name in (*required, *optional)}
     names = [known.get(name_key(name), name) for name in header.names]
     if not set(names) & set(known.values()):
-        wanted = ", ".join(required or optional)
-        raise InputError(f"found no header of {kind}. Add a first line that names its columns: {wanted}.", path)
+        wanted, cure = ", ".join(required or optional), "Name" if path == FRAME else "Add a first line that names"
+        raise InputError(f"found no header of {kind}. {cure} its columns: {wanted}.", path)
     if missing := [name for name in required if name not in names]:
-        needed = f"column{'s' * (len(missing) > 1)} {', '.join(missing)}"
-        raise InputError(f"{kind} needs the {needed}. Add what is missing, or correct the header.", path, header.line)
+        needed = f"column{only_if(missing[1:], 's')} {', '.join(missing)}"
+        cure = "Add what is missing, or correct the header."
+        raise InputError(f"{kind} needs the {needed}. {cure}", path, header.line or None)
     return header._replace(names=names)
 
 
@@ -187,6 +243,9 @@ def write_table(
 
 def read_written_table(path: Path, *, text_columns: Sequence[str]) -> pd.DataFrame:
     """Reads back what `write_table` wrote."""
-    table = pd.read_csv(path, dtype=dict.fromkeys(text_columns, str), keep_default_na=False, na_values=[""])
+    try:
+        table = pd.read_csv(path, dtype=dict.fromkeys(text_columns, str), keep_default_na=False, na_values=[""])
+    except (ValueError, FileNotFoundError, IsADirectoryError):
+        raise InputError("the file is missing or damaged. Restore it from a copy.", path) from None
     texts = Table(path, table.filter(text_columns).fillna(""))
     return table.assign(**{name: texts.text(name) for name in text_columns if name in table})

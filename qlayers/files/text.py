@@ -10,7 +10,7 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 from qlayers.files.errors import InputError
 
@@ -78,11 +78,15 @@ def refuse_size(path: Path, stored: int, unpacked: int, most: int) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """Replaces the file in one step, so that neither a killed process nor a full disk leaves half of it."""
+def replacing(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
+    """Replaces the file in one step, so that neither a killed process nor a full disk leaves half of it.
+
+    A link in its place, or in that of the partial file, is replaced and not followed.
+    """
     partial = partial_file(path)
     try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
+        partial.unlink(missing_ok=True)
+        with partial.open("xb") if binary else partial.open("x", encoding="utf-8", newline="") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""Recordings of gaze: reading, simulating, splitting and scaling them."""
+"""Recordings of gaze: reading, converting and simulating them."""
 
 import lazy_loader
 

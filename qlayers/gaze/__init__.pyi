@@ -1,5 +1,5 @@
-from .frames import from_arrays, from_frame, to_frame
-from .reading import read
+from .loading.given import read
+from .readers.frames import from_arrays, from_frame, to_frame
 from .recording import Recording
 from .screen import Screen
 from .simulator import simulate

@@ -3,7 +3,8 @@
 import dataclasses
 import math
 
-from qlayers.files.errors import InputError
+from qlayers.files.errors import InputError, only_if
+from qlayers.files.messages import warn
 from qlayers.files.sections import flag_of
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.screen import FRACTIONS, PIXELS, SIZES, UNKNOWN_UNITS, Screen
@@ -12,7 +13,7 @@ from qlayers.gaze.settings import ScreenConfig
 _SMALLEST_MM = 100
 
 
-def with_screen(recording: Recording, config: ScreenConfig, notes: list[str]) -> Recording:
+def with_screen(recording: Recording, config: ScreenConfig) -> Recording:
     if recording.in_degrees:
         return recording
     given = {name: size for name, size in config.model_dump().items() if size}
@@ -21,9 +22,9 @@ def with_screen(recording: Recording, config: ScreenConfig, notes: list[str]) ->
     for name, size in given.items():
         flag = f"{flag_of(f'screen.{name}')} {size:g}"
         if abs(stated.get(name, size) - size) > 1:
-            notes.append(f"Warning: where a file states a {name} of {stated[name]:g}, that counts and not {flag}.")
+            warn(f"where a file states a {name} of {stated[name]:g}, that counts and not {flag}.")
         if name.endswith("mm") and size < _SMALLEST_MM:
-            notes.append(f"Warning: {flag} is very small. It is in millimetres.")
+            warn(f"{flag} is very small. It is in millimetres.")
     known = given | stated | ({"width_px": 1.0, "height_px": 1.0} if recording.units == FRACTIONS else {})
     complete = recording.units in (PIXELS, FRACTIONS) and known.keys() >= set(SIZES)
     return dataclasses.replace(recording, geometry=known, screen=Screen(**known) if complete else None)
@@ -35,11 +36,11 @@ def way_to_degrees(recording: Recording) -> str:
         return ""
     flags = ", ".join(flag_of(f"screen.{name}") for name in SIZES if name not in recording.geometry)
     if recording.units == UNKNOWN_UNITS:
-        return "Give --columns.units" + f", and unless they are degrees also {flags}" * bool(flags) + "."
+        return "Give --columns.units" + only_if(flags, f", and unless they are degrees also {flags}") + "."
     return f"Give {flags}." if recording.units in (PIXELS, FRACTIONS) else "Export positions in pixels or degrees."
 
 
 def require_degrees(recording: Recording, error: type[InputError] = InputError) -> None:
     if cure := way_to_degrees(recording):
-        lack = ", with no screen geometry" * (recording.units in (PIXELS, FRACTIONS))
+        lack = only_if(recording.units in (PIXELS, FRACTIONS), ", with no screen geometry")
         raise error(f"the model needs degrees, but the recording is in {recording.units}{lack}. {cure}", recording.path)

@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Float, Int8
 
 from qlayers.files.errors import counted, some_of
+from qlayers.files.messages import warn
 
 # pso is a post-saccadic oscillation.
 EVENTS = ("fixation", "saccade", "pursuit", "pso", "blink", "noise")
@@ -18,7 +19,7 @@ _SPELLINGS = {"smooth pursuit": "pursuit"} | dict.fromkeys(
 
 
 def coded_events(
-    codes: Float[np.ndarray, " T"], meanings: Mapping[int, str | None], name: str, notes: list[str]
+    codes: Float[np.ndarray, " T"], meanings: Mapping[int, str | None], name: str
 ) -> Int8[np.ndarray, " T"]:
     """From a format's own codes to indices into `EVENTS`. NaN, and a code that means None, is unknown."""
     events = np.full(len(codes), UNKNOWN, np.int8)
@@ -26,18 +27,16 @@ def coded_events(
         events[codes == code] = UNKNOWN if meaning is None else EVENTS.index(meaning)
     if len(strange := codes[~np.isin(codes, list(meanings)) & ~np.isnan(codes)]):
         found = some_of(f"{code:g}" for code in np.unique(strange))
-        notes.append(
-            f"Warning: {name} has {counted(len(strange), 'label')} of no known event ({found}), read as unknown."
-        )
+        warn(f"{name} has {counted(len(strange), 'label')} of no known event ({found}), read as unknown.")
     return events
 
 
-def worded_events(words: pd.Series, name: str, notes: list[str]) -> Int8[np.ndarray, " T"]:
+def worded_events(words: pd.Series, name: str) -> Int8[np.ndarray, " T"]:
     """From the names in `EVENTS`, in any letter case."""
     places, distinct = pd.factorize(words.fillna(""))
     spelt = [_SPELLINGS.get(word, word) for word in (str(word).strip().casefold() for word in distinct)]
     if strange := [word for word in spelt if word and word not in EVENTS]:
-        notes.append(f"Warning: {name} has labels of no known event ({some_of(strange)}), read as unknown.")
+        warn(f"{name} has labels of no known event ({some_of(strange)}), read as unknown.")
     return np.array([EVENTS.index(word) if word in EVENTS else UNKNOWN for word in spelt], np.int8)[places]
 
 

@@ -5,7 +5,7 @@ import functools
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8
@@ -108,16 +108,15 @@ class Recording:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Recordings, the folder or file that named them (None if simulated), and what a user should know."""
+    """Recordings, and the folder or file that named them, if one did."""
 
     recordings: list[Recording]
     source: Path | None
-    notes: list[str] = dataclasses.field(default_factory=list)
 
     def locate(self, path: str) -> Path:
         """The file that a recording's `path` stands for."""
         if self.source is None:
-            return Path(path)
+            return Path(path).resolve()
         return ((self.source if self.source.is_dir() else self.source.parent) / path).resolve()
 
 
@@ -125,7 +124,12 @@ class Dataset:
 Parts = dict[str, list[Recording]]
 
 
-def cut_as_asked(recording: Recording, start: float, end: float, path: Path, line: int) -> Recording:
+def keys_of(recording: Recording) -> dict[str, Any]:
+    """The columns that name it in a table."""
+    return {name: getattr(recording, name) for name in ("path", "subject", "stimulus", "session", "start", "end")}
+
+
+def cut_as_asked(recording: Recording, start: float, end: float, path: Path | str, line: int) -> Recording:
     """Cuts out the span that a row of a user's table asks for."""
     span = recording.cut(start, end)
     if start < 0 or not span.has_gaze:

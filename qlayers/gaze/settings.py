@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from qlayers.files.errors import InputError
+from qlayers.files.messages import note
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.sections import Section, as_list, field_name, flag_of, flatten
 from qlayers.files.settings_files import Fields, flag_fields, read_toml, validated
@@ -143,10 +144,8 @@ class GazeSettings(Section):
 DEFAULT_SETTINGS = GazeSettings()
 
 
-def revised(
-    trained: GazeSettings, config: PathLike | None, overrides: Mapping[str, Any] | None, notes: list[str]
-) -> GazeSettings:
-    """The settings of a run, under those of a TOML file, under `overrides`. The notes say what is left of the run's."""
+def revised(trained: GazeSettings, config: PathLike | None, overrides: Mapping[str, Any] | None) -> GazeSettings:
+    """The settings of a run, under those of a TOML file, under `overrides`. A note says what is left of the run's."""
     file = path_if_given(config, "--config")
     given = _from_file(file) | flag_fields(overrides or {})
     defaults = flatten(DEFAULT_SETTINGS.model_dump())
@@ -163,7 +162,7 @@ def revised(
         if value != defaults[field] and field not in given and not field.startswith(tuple(dropped))
     }
     if kept:
-        notes.append(f"Reading as in training: {', '.join(f'{flag_of(name)} {kept[name]}' for name in kept)}.")
+        note(f"Reading as in training: {', '.join(f'{flag_of(name)} {kept[name]}' for name in kept)}.")
     return validated(GazeSettings, flag_fields(kept) | given, file)
 
 

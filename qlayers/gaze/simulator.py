@@ -91,6 +91,10 @@ def simulate_dataset(people: int, videos: int, seconds: float, seed: int, rate: 
     return Dataset(recordings, None)
 
 
+def is_simulated(recording: Recording) -> bool:
+    return not recording.format and recording.path.startswith("simulated/")
+
+
 def as_visits(dataset: Dataset) -> Dataset:
     """The simulated videos as sessions, two a day."""
     videos = sorted({recording.stimulus for recording in dataset.recordings})

@@ -1,1 +1,1 @@
-"""What every training command shares: recipes, the training loop, run folders and reports."""
+"""What every task shares: the order of its steps, splits, the training loop, run folders, intervals and reports."""

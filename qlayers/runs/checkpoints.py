@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shutil
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,8 +15,12 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 from flax import nnx
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
 
 from qlayers.files.errors import InputError
+from qlayers.files.messages import warn_of_storage
+from qlayers.files.text import replacing
 from qlayers.runs import hosts
 from qlayers.runs.stopping import signals_held
 
@@ -28,6 +31,13 @@ UNFINISHED = ".orbax-checkpoint-tmp"  # ends the name of a folder until it is wh
 _CHECKSUM, _PROGRESS = "_sha256", "_progress"
 
 
+class Progress(TypedDict):
+    """The evaluations so far, and the sum of the losses since the last. A loss may have a value for each of copies."""
+
+    history: list[dict[str, int | float | list[float]]]
+    loss_sum: float | list[float]
+
+
 class Checkpoints:
     """The two latest good states of one training, in a folder for each step. A save is whole when `save` returns."""
 
@@ -35,7 +45,7 @@ class Checkpoints:
         self.folder = folder
         self.latest_step = 0
 
-    def save(self, step: int, state: Any, progress: dict[str, Any]) -> None:
+    def save(self, step: int, state: Any, progress: Progress) -> None:
         if hosts.is_first():
             encoded = np.frombuffer(json.dumps(progress).encode(), np.uint8)
             _write(self.folder / str(step), _by_name(state) | {_PROGRESS: encoded})
@@ -45,16 +55,16 @@ class Checkpoints:
                     shutil.rmtree(entry, ignore_errors=True)
         self.latest_step = step
 
-    def restore(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
+    def restore(self, like: Any) -> tuple[Any, Progress] | None:
         """The latest state that is whole, or None if nothing was saved."""
         steps = sorted((int(each.name) for each in self.folder.glob("*") if each.name.isdecimal()), reverse=True)
         for step in steps:
             with contextlib.suppress(InputError), _if_damaged(self.folder, ""):
                 arrays = _read(self.folder / str(step))
-                restored = _like(like, arrays), json.loads(arrays[_PROGRESS].tobytes())
+                restored = _like(like, arrays), TypeAdapter(Progress).validate_json(arrays[_PROGRESS].tobytes())
                 if step != steps[0]:
                     damaged = self.folder / str(steps[0])
-                    print(f"Warning: the checkpoint {damaged} is damaged. Going on from step {step}.", file=sys.stderr)
+                    warn_of_storage(f"the checkpoint {damaged} is damaged. Going on from step {step}.")
                 self.latest_step = step
                 return restored
         if steps:
@@ -80,7 +90,8 @@ def restore_model(folder: Path, model: Model | Callable[[], Model]) -> Model:
 def save_arrays(folder: Path, arrays: Any) -> None:
     """Stores a dataclass of NumPy arrays, whose shapes need not be known to open it."""
     folder.mkdir(exist_ok=True)
-    np.savez_compressed(folder / "arrays.npz", **vars(arrays))
+    with replacing(folder / "arrays.npz", binary=True) as file:
+        np.savez_compressed(file, **vars(arrays))
 
 
 def restore_arrays(folder: Path, kind: type[Arrays]) -> Arrays:

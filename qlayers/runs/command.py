@@ -1,15 +1,17 @@
 """What the commands have in common. JAX and pandas are imported only after the flags, so that `--help` is quick."""
 
+import argparse
 import contextlib
 import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import TextIO
 
+from qlayers.files.progress import progress_hidden
 from qlayers.runs.config import RunConfig
-from qlayers.runs.exits import exit_statuses, printed_warnings
-from qlayers.runs.flags import Parser, add_fields, given_fields
+from qlayers.runs.exits import exit_statuses
+from qlayers.runs.flags import Parser, add_fields, add_progress_flag, given_fields
 from qlayers.runs.recipes import recipes_for
 from qlayers.runs.stopping import signals_held
 
@@ -19,16 +21,14 @@ def training_command(
     arguments: Sequence[str] | None,
     task: ModuleType,
     config_type: type[RunConfig],
-    *,
-    data_help: str,
     recipes: Iterable[str] = (),
 ) -> None:
     add = parser.add_argument
-    add("--data", metavar="PATH", help=f"{data_help} (default: simulated data)")
+    add("--data", metavar="PATH", help=f"{config_type.data_help} (default: simulated data)")
     add(
         "--splits",
         metavar="FILE",
-        help="a CSV that says what trains, validates and tests (default: a seeded split)",
+        help="a CSV that says what trains, validates and tests, or gives folds (default: a seeded split)",
     )
     add(
         "--config",
@@ -40,6 +40,7 @@ def training_command(
     add("--overwrite", action="store_true", help="replace the run in the run folder")
     add("--check", action="store_true", help="read and describe the data, then stop")
     add("--hosts", metavar="auto|ADDRESS:PORT,COUNT,INDEX", help="train together with the processes on other hosts")
+    add_progress_flag(parser)
     add_fields(parser, config_type, "config fields, which override the recipe")
 
     with exit_statuses(parser.prog):
@@ -50,30 +51,37 @@ def training_command(
             parser.error("--check describes the data of a new run, so leave out --resume")
         _import_whole(task)
         if parsed.check:
-            print(task.check(**inputs, out=parsed.out))
-        else:
-            _train(task, parsed.hosts, **inputs, out=parsed.out, resume=parsed.resume, overwrite=parsed.overwrite)
+            with _surroundings(parsed, sys.stdout):
+                print(task.check(**inputs, out=parsed.out))
+            return
+        from qlayers.runs import hosts
 
-
-def _train(task: ModuleType, addresses: str | None, **request: Any) -> None:
-    from qlayers.runs import hosts
-    from qlayers.runs.compilation_cache import compilation_cache
-
-    if addresses is not None:
-        hosts.join(addresses)
-    with compilation_cache(), contextlib.redirect_stdout(sys.stdout if hosts.is_first() else io.StringIO()):
-        print(f"Report: {task.train(**request).report.resolve()}")
+        if parsed.hosts is not None:
+            hosts.join(parsed.hosts)
+        stream = sys.stdout if hosts.is_first() else io.StringIO()
+        with _surroundings(parsed, stream):
+            run = task.train(**inputs, out=parsed.out, resume=parsed.resume, overwrite=parsed.overwrite)
+        print(f"Report: {run.report.resolve()}", file=stream)
 
 
 @contextlib.contextmanager
-def applying(task: ModuleType) -> Iterator[None]:
+def applying(task: ModuleType, parsed: argparse.Namespace, messages: TextIO) -> Iterator[None]:
     """What surrounds the use of a trained model."""
     _import_whole(task)
-    from qlayers.runs.compilation_cache import compilation_cache
     from qlayers.runs.devices import describe_device
 
     print(describe_device())
-    with printed_warnings(), compilation_cache():
+    with _surroundings(parsed, messages):
+        yield
+
+
+@contextlib.contextmanager
+def _surroundings(parsed: argparse.Namespace, messages: TextIO) -> Iterator[None]:
+    from qlayers.runs import compilation_cache, printing
+
+    with printing.messages_to(messages), progress_hidden(parsed.no_progress):
+        if not getattr(parsed, "check", False):
+            compilation_cache.switch_on()
         yield
 
 

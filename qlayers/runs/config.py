@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from qlayers.files.sections import Section, as_list
 
+IN_MEMORY = "(in memory)"  # stands in a config for a DataFrame
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Precision = Annotated[
     Literal["float32", "bfloat16"],
@@ -42,6 +43,13 @@ class TrainingConfig(Section):
 
 
 class RunConfig(Section):
+    default_recipe: ClassVar[str]
+    demo_recipe: ClassVar[str] = ""  # what simulated data gets, if that is another
+    data_help: ClassVar[str] = "a table"
+    # What a row of `apply`'s result is, the column that groups the rows, and what such a group is.
+    result_rows: ClassVar[tuple[str, str, str]] = ("row", "", "")
+    # The fields that name a table, for which a program may give a DataFrame.
+    table_fields: ClassVar[tuple[str, ...]] = ()
     # The task's own columns of predictions.csv that hold names, however much these look like numbers.
     text_columns: ClassVar[tuple[str, ...]] = ()
     task: str

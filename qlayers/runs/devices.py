@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding
 
+from qlayers.files.errors import only_if
+
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
@@ -62,5 +64,9 @@ class Devices:
 
 def describe_device() -> str:
     device, count, hosts = jax.local_devices()[0], jax.device_count(), jax.process_count()
-    kind = f" ({device.device_kind})" * (device.device_kind != device.platform)
-    return f"Device: {device.platform}{kind}" + f", {count} of them" * (count > 1) + f" on {hosts} hosts" * (hosts > 1)
+    kind = only_if(device.device_kind != device.platform, f" ({device.device_kind})")
+    return (
+        f"Device: {device.platform}{kind}"
+        + only_if(count > 1, f", {count} of them")
+        + only_if(hosts > 1, f" on {hosts} hosts")
+    )

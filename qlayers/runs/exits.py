@@ -6,11 +6,11 @@ import logging
 import os
 import re
 import sys
-import warnings
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from qlayers.files.errors import InputError, InputWarning
+from qlayers.files.errors import InputError, only_if
 from qlayers.runs.stopping import Terminated, signals_raised
 
 _RESUME = "give --resume and the run folder as --out"
@@ -18,20 +18,26 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
-def exit_statuses(command: str) -> Iterator[None]:
-    """Turns bad input, a fault of the machine or a signal into one message and a status."""
+def exit_statuses(command: str, *, decides: bool = False) -> Iterator[None]:
+    """Turns bad input, a fault of the machine or a signal into one message and a status.
+
+    A command that `decides` says no with the status 1, so it must not leave that to a bug, as Python would.
+    """
     _quieten_orbax()
     try:
         with signals_raised():
             yield
     except KeyboardInterrupt as signal:
-        cure = f" To go on, {_RESUME}." * command.startswith("train")
+        cure = only_if(command.startswith("train"), f" To go on, {_RESUME}.")
         print(f"\n{command}: stopped.{cure}", file=sys.stderr)
         sys.exit(143 if isinstance(signal, Terminated) else 130)
     except Exception as error:
         if (message := _explained(error, trains=command.startswith("train"))) is None:
-            raise
-        print(f"{command}: {message}", file=sys.stderr, flush=True)
+            if not decides:
+                raise
+            message = f"failed, and has decided nothing.\n{traceback.format_exc()}"
+        with contextlib.suppress(OSError):  # the status counts even if nobody listens
+            print(f"{command}: {message}", file=sys.stderr, flush=True)
         if _is_lost_host(error):
             os._exit(2)  # an orderly exit would wait for that host
         sys.exit(2)
@@ -57,7 +63,9 @@ def _explained(error: Exception, *, trains: bool) -> str | None:
     if isinstance(error, OSError):
         cause = f"{error.filename}: {error.strerror}" if error.filename else cause
         if error.errno in _NO_ROOM:
-            return f"{cause}. Make room on the disk" + f", then {_RESUME}. What was saved is kept" * trains + "."
+            return (
+                f"{cause}. Make room on the disk" + only_if(trains, f", then {_RESUME}. What was saved is kept") + "."
+            )
         return f"{cause}. Check the path, its permissions and the free space."
     # XLA's errors come as any of several classes.
     if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", cause):
@@ -65,7 +73,7 @@ def _explained(error: Exception, *, trains: bool) -> str | None:
             cure = f"Free some and {_RESUME}; what was saved is kept. Or start again with smaller batches or crops."
         else:
             cure = "Free some, or give less data at once."
-        return f"out of memory{f' ({cause})' * bool(cause)}. {cure}"
+        return f"out of memory{only_if(cause, f' ({cause})')}. {cure}"
     if _is_lost_host(error):
         return f"lost another host ({cause}). What was saved is kept: on every host, {_RESUME}."
     return None
@@ -77,11 +85,3 @@ def _is_lost_host(error: Exception) -> bool:
     import jax
 
     return jax.distributed.is_initialized() and bool(re.search("(?i)gloo|nccl|UNAVAILABLE", str(error)))
-
-
-@contextlib.contextmanager
-def printed_warnings() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", InputWarning)
-        warnings.showwarning = lambda message, *_, **__: print(*getattr(message, "args", [message]), file=sys.stderr)
-        yield

@@ -54,6 +54,10 @@ def add_reading_flags(parser: Parser, sections: type[Section]) -> None:
     add_fields(parser, sections, "how to read the recordings (default: as in training)")
 
 
+def add_progress_flag(parser: Parser) -> None:
+    parser.add_argument("--no-progress", action="store_true", help="show no progress bars")
+
+
 def hyphenated(arguments: Sequence[str] | None) -> list[str]:
     """Lets a flag be spelt as its field is in TOML."""
     words = (word.partition("=") for word in (sys.argv[1:] if arguments is None else arguments))

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator
@@ -15,11 +14,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import optax
+import pandas as pd
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
-from tqdm.auto import tqdm
 
-from qlayers.files.errors import InputError
+from qlayers.files.errors import InputError, only_if
+from qlayers.files.progress import progress_bar
 from qlayers.runs import hosts
 from qlayers.runs.checkpoints import Checkpoints
 from qlayers.runs.config import TrainingConfig
@@ -140,7 +140,7 @@ def fit(
     seed: int,
     checkpoints: Path,
     label: str,
-    on_evaluation: Callable[[History], None] = lambda _: None,
+    on_evaluation: Callable[[History], object] = lambda _: None,
 ) -> History:
     """Trains `model` in place, from the latest of `checkpoints` if there is one. Returns a row per evaluation.
 
@@ -163,7 +163,7 @@ def fit(
     with (
         signals_held() as stop,
         contextlib.closing(_prefetched(objective.batch_at, range(done, steps))) as batches,
-        _progress_bar(label, done, steps) as bar,
+        progress_bar(label, initial=done, total=steps, unit="step", hidden=not hosts.is_first()) as bar,
     ):
         hosts.check_in()
         for step, batch in enumerate(batches, done + 1):
@@ -191,8 +191,21 @@ def fit(
     return progress.history
 
 
+@dataclasses.dataclass(frozen=True)
+class Fitting:
+    """What one fit is given: where its checkpoints go, what its bar is called, and who follows its history."""
+
+    checkpoints: Path
+    label: str
+    on_evaluation: Callable[[History], object] = lambda _: None
+
+    def descend(self, model: nnx.Module, objective: Objective, config: TrainingConfig, seed: int) -> pd.DataFrame:
+        """`fit`, with the history as a table."""
+        return pd.DataFrame(fit(model, objective, config, seed=seed, **vars(self)))
+
+
 def _diverged(step: int, store: Checkpoints) -> DivergedError:
-    kept = f" The checkpoint of step {store.latest_step} is kept." * bool(store.latest_step)
+    kept = only_if(store.latest_step, f" The checkpoint of step {store.latest_step} is kept.")
     return DivergedError(
         f"training diverged by step {step}: the loss or a weight is NaN or infinite.{kept} "
         "Start again with a lower --training.learning-rate, or with --training.max-gradient 1.",
@@ -208,13 +221,3 @@ def _prefetched(batch_at: Callable[[int], Any], steps: range) -> Generator[Any, 
             if step + _BATCHES_AHEAD in steps:
                 coming.append(thread.submit(batch_at, step + _BATCHES_AHEAD))
             yield coming.popleft().result()
-
-
-def _progress_bar(label: str, done: int, steps: int) -> tqdm:
-    hidden = not hosts.is_first()
-    return tqdm(desc=label, initial=done, total=steps, unit="step", mininterval=refresh_seconds(), disable=hidden)
-
-
-def refresh_seconds() -> float:
-    """A log file gets a line now and then, not ten a second."""
-    return 0.2 if sys.stderr.isatty() else 10.0

@@ -1,5 +1,6 @@
 """Finds a recipe by name or path, applies overrides, and checks the result."""
 
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,8 +23,9 @@ def task_of(config_type: type[RunConfig]) -> str:
 
 
 def recipes_for(config_type: type[RunConfig]) -> dict[str, Path]:
-    files = sorted(_RECIPES.glob("*.toml"))
-    return {file.stem: file for file in files if read_toml(file)["task"] == task_of(config_type)}
+    """Those in `configs/`, and those in the task's own folder."""
+    files = sorted([*_RECIPES.glob("*.toml"), *Path(inspect.getfile(config_type)).parent.glob("*.toml")])
+    return {file.stem: file for file in files if read_toml(file).get("task") == task_of(config_type)}
 
 
 def find_recipe(config_type: type[RunConfig], recipe: PathLike) -> Path:

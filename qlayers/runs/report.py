@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -50,26 +51,30 @@ class ReportSection:
     plots: Sequence[Plot] = ()
 
 
-def write_report(
-    folder: RunFolder,
-    *,
-    title: str,
-    headline: str,
-    sections: Sequence[ReportSection],
-    notes: Sequence[str],
-    file: Path | None = None,
-) -> None:
-    """Writes the folder's `report.html`, or else `file`."""
-    page = _template().render(
-        title=title,
-        headline=headline,
-        sections=sections,
-        notes=notes,
-        simulated=folder.simulated,
-        config=read_text(folder.config_file),
-        image=lambda plot: _image(plot, folder.simulated),
-    )
-    write_text(file or folder.path / "report.html", page)
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What a test found. If `exact`, the numbers in `predictions` are written with all their digits."""
+
+    title: str
+    metrics: dict[str, Any]
+    predictions: pd.DataFrame
+    sections: Sequence[ReportSection] = ()
+    exact: bool = False
+
+    def write(self, folder: RunFolder, headline: str, config_file: Path) -> None:
+        """`metrics.json` comes last, since it marks a finished run."""
+        folder.write_table("predictions.csv", self.predictions, exact=self.exact)
+        page = _template().render(
+            title=self.title,
+            headline=headline,
+            sections=self.sections,
+            notes=self.metrics["notes"],
+            simulated=folder.simulated,
+            config=read_text(config_file),
+            image=lambda plot: _image(plot, folder.simulated),
+        )
+        write_text(folder.path / "report.html", page)
+        folder.write_json("metrics.json", self.metrics)
 
 
 @functools.cache

@@ -11,14 +11,14 @@ from qlayers.runs.folder import RunFolder
 
 
 def refuse_to_replace(
-    target: Path, columns: Sequence[str], *, inputs: Sequence[Path], run: Path, overwrite: bool
+    target: Path, columns: Sequence[str], *, inputs: Sequence[object], run: Path, overwrite: bool
 ) -> None:
     """Only an earlier result, which has the same `columns`, is replaced unasked. Inputs and the run never are."""
-    if not target.exists():
+    if not target.exists() and not RunFolder(run).owns(target):
         return
     if (
         not target.is_file()
-        or any(each.exists() and target.samefile(each) for each in inputs)
+        or any(isinstance(each, Path) and each.exists() and target.samefile(each) for each in inputs)
         or RunFolder(run).owns(target)
     ):
         raise InputError("this is the data, part of the run or no plain file. Give another file as --out.", target)

@@ -38,7 +38,7 @@ class Fingerprint:
 
     def refuse_other(self, folder: RunFolder) -> None:
         for name, describe in (("data", self._data_differences), ("split", self._split_differences)):
-            if folder.record()[f"{name}_hash"] != self.hashes[f"{name}_hash"]:
+            if getattr(folder.record(), f"{name}_hash") != self.hashes[f"{name}_hash"]:
                 differences = ""
                 with contextlib.suppress(ValueError, TypeError):  # what would tell may be deleted or damaged
                     differences = f" ({describe(folder) or 'the order differs'})"
@@ -46,7 +46,7 @@ class Fingerprint:
                 raise InputError(f"{fault} {_CURE}", folder.path)
 
     def _data_differences(self, folder: RunFolder) -> str:
-        stored = json.loads(read_text(folder.path / _PIECES))
+        stored = folder.read_json(_PIECES, list[list[str]])
         new, gone = _unmatched(self._pieces, stored), _unmatched(stored, self._pieces)
         changed = set(new) & set(gone)
         return _listed(changed=sorted(changed), new=sorted(set(new) - changed), missing=sorted(set(gone) - changed))

@@ -2,16 +2,14 @@
 
 import dataclasses
 import html
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from qlayers.files.errors import InputError
-from qlayers.files.paths import PathLike, given_path
+from qlayers.files.errors import only_if
 from qlayers.runs.folder import RunFolder
-from qlayers.runs.recipes import Config, resolve_config
+from qlayers.runs.recipes import Config
 
 Model = TypeVar("Model")
 _FRAME = "box-sizing: border-box; width: 100%; height: 36rem; border: 1px solid #dde2e8; resize: vertical"
@@ -41,12 +39,12 @@ class Run(Generic[Config, Model]):
     @property
     def heading(self) -> str:
         """A line that names the model, and says so if its data was simulated."""
-        return f"Model: {self.path}" + ", trained on simulated data" * self.metrics["simulated"]
+        return f"Model: {self.path}" + only_if(self.metrics["simulated"], ", trained on simulated data")
 
     @property
     def history(self) -> pd.DataFrame:
         """Losses by step, and the settings that validation data chose among."""
-        return RunFolder(self.path).read_table("history.csv")
+        return RunFolder(self.path).read_history()
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -62,23 +60,3 @@ class Run(Generic[Config, Model]):
             f"<p>Run folder: <code>{html.escape(str(self.path))}</code></p>"
             f'<iframe sandbox title="Report" style="{_FRAME}" srcdoc="{html.escape(page)}"></iframe>'
         )
-
-
-def open_run(
-    path: PathLike, config_type: type[Config], restore: Callable[[RunFolder, Config], Model]
-) -> Run[Config, Model]:
-    folder = RunFolder(given_path(path, "--model"))
-    folder.record()
-    config = resolve_config(config_type, folder.config_file, {})
-    if not folder.finished:
-        raise InputError("this run has not finished. Finish it with --resume.", folder.path)
-    return Run(folder.path, config, restore(folder, config), folder.read_json("metrics.json"))
-
-
-def opened(
-    run: PathLike | Run[Config, Model], config_type: type[Config], load: Callable[[PathLike], Run[Config, Model]]
-) -> Run[Config, Model]:
-    """A run of another task is opened again from its folder, which gives the error that names both tasks."""
-    if not isinstance(run, Run):
-        return load(run)
-    return run if isinstance(run.config, config_type) else load(run.path)

@@ -22,7 +22,7 @@ from crf import events, relevance, signals
 from crf.relevance.simulator import simulate_challenge
 from crf.signals.simulator import simulate_sequences
 from qlayers import biometrics, gaze
-from qlayers.biometrics.networks import method
+from qlayers.biometrics.identification.networks import method
 from qlayers.biometrics.verification import verifier
 from qlayers.runs.folder import FORMAT_VERSION
 from tests.stored.asking import answer, recording

@@ -7,9 +7,11 @@ import numpy as np
 from jaxtyping import Float
 from scipy import stats
 
-from qlayers.biometrics.classical import CLASSICAL
+from qlayers.biometrics.identification.classical import CLASSICAL
 from qlayers.biometrics.study.grid import AGGREGATIONS, NAMES
 from qlayers.biometrics.study.results import Result, Results, mean_errors
+from qlayers.runs import intervals
+from qlayers.runs.intervals import Interval
 
 Verdict = Literal["held", "held in part", "not shown", "contradicted", "not testable"]
 
@@ -23,9 +25,11 @@ class Difference(NamedTuple):
     high: float
 
     @classmethod
-    def over(cls, comparison: str, values: Float[np.ndarray, " pairs"]) -> Self:
-        mean, margin = float(np.mean(values)), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
-        return cls(comparison, mean, mean - margin, mean + margin)
+    def over(cls, comparison: str, values: Float[np.ndarray, " pairs"], tests: int = 0) -> Self:
+        """Pairs that all differ alike show no spread, and get the doubt that so many `tests` leave."""
+        mean, spread = float(np.mean(values)), float(stats.sem(values))
+        least = Interval(mean, mean) if spread > 1e-12 else intervals.of_unseen(mean, max(tests, len(values)))
+        return cls(comparison, mean, *intervals.of_mean(mean, spread, len(values), least))
 
 
 class Claim(NamedTuple):
@@ -76,7 +80,7 @@ def judge_claims(results: Results, initial_levels: Float[np.ndarray, "K M"]) -> 
 
 
 def _gap(comparison: str, worse: Sequence[Result], better: Sequence[Result]) -> Difference:
-    return Difference.over(comparison, (mean_errors(worse)[1] - mean_errors(better)[1]).to_numpy())
+    return Difference.over(comparison, (mean_errors(worse)[1] - mean_errors(better)[1]).to_numpy(), worse[0].recordings)
 
 
 def _claim(statement: str, differences: list[Difference]) -> Claim:

@@ -3,8 +3,8 @@
 import dataclasses
 import math
 
-from qlayers.biometrics.classical import CLASSICAL
 from qlayers.biometrics.config import BiometricsConfig
+from qlayers.biometrics.identification.classical import CLASSICAL
 from qlayers.runs.recipes import find_recipe, resolve_config
 
 NAMES = {

@@ -7,27 +7,25 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.transforms import Affine2D
 
-from qlayers.biometrics.classical import CLASSICAL
 from qlayers.biometrics.config import BiometricsConfig
-from qlayers.biometrics.plots import plot_errors
+from qlayers.biometrics.identification.classical import CLASSICAL
+from qlayers.biometrics.identification.plots import plot_estimates
 from qlayers.biometrics.study.claims import Claim, Difference
 from qlayers.biometrics.study.explanation import explanation
 from qlayers.biometrics.study.grid import AGGREGATIONS, NAMES, NETWORKS, REPEATED, describe_budget
 from qlayers.biometrics.study.results import Result, Results, estimates
+from qlayers.files.errors import only_if
 from qlayers.plots import plot_levels
-from qlayers.runs.job import Job
-from qlayers.runs.report import Plot, ReportSection, write_report
+from qlayers.runs.report import Plot, ReportSection
 
 _COLOURS = dict(zip(NAMES.values(), ["C0", "C1", "C2", "C3", "C4", "black", "C5", "C6", "C7", "C8", "C9"], strict=True))
 _LEGEND_BELOW: dict = {"loc": "upper center", "bbox_to_anchor": (0.46, -0.2), "ncols": 2, "fontsize": 9}
 _Lines = Mapping[str, Sequence[Result]]
 
 
-def write_study_report(
-    job: Job[BiometricsConfig], results: Results, claims: Sequence[Claim], people: int, notes: Sequence[str]
-) -> None:
-    budget = describe_budget(job.config)
-    sections = [
+def report_sections(results: Results, claims: Sequence[Claim], config: BiometricsConfig) -> list[ReportSection]:
+    budget = describe_budget(config)
+    return [
         _claims(claims, budget),
         _networks(results, budget),
         _seeds(results, budget),
@@ -37,12 +35,6 @@ def write_study_report(
         _search(results, budget),
         explanation(),
     ]
-    verdicts = pd.Series([claim.verdict for claim in claims]).value_counts()
-    headline = (
-        f"Among {people}{' simulated' * job.folder.simulated} people, the paper's {len(claims)} claims: "
-        f"{', '.join(f'{count} {verdict}' for verdict, count in verdicts.items())}."
-    )
-    write_report(job.folder, title="The quantile paper's study", headline=headline, sections=sections, notes=notes)
 
 
 def _claims(claims: Sequence[Claim], budget: str) -> ReportSection:
@@ -75,7 +67,7 @@ def _networks(results: Results, budget: str) -> ReportSection:
     pooled, gru = _lines(results.first(AGGREGATIONS, pooled=True)), _lines(results.first(["gru"]))
     return ReportSection(
         "Networks and aggregations (Figure 3)",
-        f"The test error with the first seed, ± one standard error over people. {budget}",
+        f"The test error with the first seed, with 95% intervals. {budget}",
         _error_table(without | {f"{name}, intermediate pooling": runs for name, runs in pooled.items()} | gru),
         [
             _error_plot("Without intermediate pooling", without, results),
@@ -126,7 +118,7 @@ def _levels(results: Results) -> ReportSection:
 
 def _mean_gaze(results: Results, budget: str) -> ReportSection:
     networks, classical = _lines(results.first(AGGREGATIONS, mean_gaze=True)), _lines(results.first([*CLASSICAL]))
-    same = " The data has no other channels, so the networks are those of Figure 3." * results.only_mean_gaze
+    same = only_if(results.only_mean_gaze, " The data has no other channels, so the networks are those of Figure 3.")
     return ReportSection(
         "Mean gaze position alone (Figure 6)",
         f"Networks without intermediate pooling, and the classical methods, which need no budget.{same} {budget}",
@@ -142,7 +134,7 @@ def _search(results: Results, budget: str) -> ReportSection:
             f"{row.learning_rate:g}",
             row.size or "",
             *(f"{x:.3f}" if math.isfinite(x) else "diverged" for x in (row.validation_error, row.validation_loss)),
-            "chosen" * row.chosen,
+            only_if(row.chosen, "chosen"),
         )
         for row in results.search.itertuples()
     ]
@@ -161,7 +153,11 @@ def _lines(runs: Sequence[Result]) -> dict[str, Sequence[Result]]:
 
 def _error_table(lines: _Lines) -> pd.DataFrame:
     return pd.DataFrame(
-        {"Method": name} | {f"N = {count}": str(each) for count, each in estimates(runs).items()}
+        {"Method": name}
+        | {
+            f"N = {count}": f"{each.error:.3f} ({each.interval.shown('.2f')})"
+            for count, each in estimates(runs).items()
+        }
         for name, runs in lines.items()
     )
 
@@ -169,14 +165,9 @@ def _error_table(lines: _Lines) -> pd.DataFrame:
 def _error_plot(title: str, lines: _Lines, results: Results) -> Plot:
     def draw(axes: Axes) -> None:
         for index, (name, runs) in enumerate(lines.items()):
-            found = estimates(runs)
-            metrics = {
-                "identification_error": {count: each.error for count, each in found.items()},
-                "standard_error": {count: each.standard_error for count, each in found.items()},
-            }
             aside = Affine2D().translate(0.035 * (index - (len(lines) - 1) / 2), 0)  # so that the bars do not hide
-            plot_errors(axes, metrics, label=name, color=_COLOURS[name], transform=aside + axes.transData)
-        axes.set_ylim(0, min(1.02, 0.1 + max(run.errors[1].mean() for run in results.tested)))  # one scale for all
+            plot_estimates(axes, estimates(runs), label=name, color=_COLOURS[name], transform=aside + axes.transData)
+        axes.set_ylim(0, 0.02 + max(estimates([run])[1].interval.high for run in results.tested))  # one scale for all
         axes.legend(**_LEGEND_BELOW)
 
     return Plot(title, draw, title=title)

@@ -7,18 +7,22 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from qlayers.biometrics.metrics import Estimate
+from qlayers.biometrics.identification.errors import Estimate
 from qlayers.biometrics.study.grid import Cell
 
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """`errors` has a row for each person and a column for each N, with NaN where a person has too few recordings."""
+    """`errors` has a row for each person and a column for each N, with NaN where a person has too few recordings.
+
+    `recordings` counts those that were tested.
+    """
 
     cell: Cell
     errors: pd.DataFrame
     history: pd.DataFrame
     levels: Float[np.ndarray, "K M"] | None = None
+    recordings: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,4 +52,7 @@ def mean_errors(runs: Sequence[Result]) -> pd.DataFrame:
 
 
 def estimates(runs: Sequence[Result]) -> dict[int, Estimate]:
-    return {count: Estimate.over(errors.dropna()) for count, errors in mean_errors(runs).items()}
+    return {
+        count: Estimate.over(errors.dropna(), runs[0].recordings // count)
+        for count, errors in mean_errors(runs).items()
+    }

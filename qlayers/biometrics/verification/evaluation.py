@@ -1,15 +1,60 @@
 """A model's test on people whom it has never seen."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, Self
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, NotRequired, Self
 
+import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
+from typing_extensions import TypedDict
 
-from qlayers.biometrics.verification.protocol import CONDITIONS, Sample
-from qlayers.biometrics.verification.rates import FALSE_ACCEPTANCES, Trials, measure, shown
-from qlayers.biometrics.verification.trials import Encoded, trials_of
-from qlayers.biometrics.verification.verifier import Verifier
+from qlayers.biometrics.common.task import PeopleMetrics
+from qlayers.biometrics.verification.protocol.pairing import CONDITIONS, SECONDS, Sample
+from qlayers.biometrics.verification.protocol.rates import FALSE_ACCEPTANCES, measure, shown
+from qlayers.biometrics.verification.protocol.thresholds import Thresholds
+from qlayers.biometrics.verification.protocol.trials import Encoded, trials_of
+from qlayers.biometrics.verification.verifier import Comparison, Verifier
+from qlayers.files.errors import only_if
+
+
+class _Measure(TypedDict):
+    value: float
+    interval: tuple[float, float]
+    resolved: NotRequired[bool]
+
+
+class _Measures(TypedDict):
+    genuine_pairs: PositiveInt
+    impostor_pairs: int
+    people: int
+    eer: _Measure
+    rank_1: _Measure
+    d_prime: _Measure
+    frr_at_far: dict[str, _Measure | None]
+    at_threshold: dict[str, dict[str, float] | None]
+
+
+class VerificationMetrics(PeopleMetrics):
+    eer: dict[str, dict[str, float]]
+    measures: dict[str, dict[str, _Measures]]
+    validation: list[Comparison]
+
+
+class Scored(NamedTuple):
+    """One model's pairs, by condition and seconds, and its thresholds."""
+
+    pairs: dict[tuple[str, int], pd.DataFrame]
+    thresholds: Thresholds
+    fold: str
+
+    @classmethod
+    def of(cls, model: Verifier, sample: Sample, fold: str = "") -> Self:
+        encoded = Encoded(sample, model.encoder(sample.gaze))
+        return cls(
+            {key: encoded.pairs(model.scorer, own) for key, own in sample.rounds.items()}, model.thresholds, fold
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,19 +65,20 @@ class Evaluation:
     measures: dict[str, dict[str, dict[str, Any]]]
 
     @classmethod
-    def of(cls, model: Verifier, sample: Sample, seed: int) -> Self:
-        encoded, tables = Encoded(sample, model.encoder(sample.gaze)), []
+    def of(cls, folds: Sequence[Scored], seed: int) -> Self:
+        """People meet only those of their own fold, and the folds' scores are pooled."""
         measures: dict[str, dict[str, dict[str, Any]]] = {}
-        for (condition, seconds), rounds in sample.rounds.items():
-            pairs = encoded.pairs(model.scorer, rounds)
-            own = trials_of(pairs)
-            decided = {
-                f"{far:g}": _decisions(own, model.thresholds(seconds, seconds, far)) for far in FALSE_ACCEPTANCES
-            }
-            measures.setdefault(condition, {})[str(seconds)] = measure(own, seed) | {"at_threshold": decided}
-            tables.append(pairs.drop(columns="probe").assign(condition=condition, seconds=seconds))
+        tables = []
+        for key in itertools.product(CONDITIONS, SECONDS):
+            if not (own := [each for each in folds if key in each.pairs]):
+                continue
+            pairs = pd.concat([each.pairs[key].assign(fold=each.fold) for each in own], ignore_index=True)
+            trials = trials_of(pairs.assign(probe=pairs.groupby(["fold", "probe"]).ngroup()))
+            decided = {f"{far:g}": _decisions(own, key, far) for far in FALSE_ACCEPTANCES}
+            measures.setdefault(key[0], {})[str(key[1])] = measure(trials, seed) | {"at_threshold": decided}
+            tables.append(pairs.assign(condition=key[0], seconds=key[1]))
         columns = ["condition", "seconds", "path", "span", "subject", "enrolled_subject", "score"]
-        return cls(pd.concat(tables)[columns], measures)
+        return cls(pd.concat(tables)[[*columns, "fold"] if len(folds) > 1 else columns], measures)
 
     def metrics(self) -> dict[str, Any]:
         eer = {name: {at: each["eer"]["value"] for at, each in own.items()} for name, own in self.measures.items()}
@@ -40,7 +86,7 @@ class Evaluation:
 
 
 def headlines(metrics: Mapping[str, Any]) -> list[str]:
-    on = " on simulated data" * metrics["simulated"]
+    on = only_if(metrics["simulated"], " on simulated data")
     return [
         f"EER{on}, {CONDITIONS[condition]}: "
         + ", ".join(f"{shown(each['eer']['value'], each['genuine_pairs'])} at {at} s" for at, each in own.items())
@@ -48,13 +94,14 @@ def headlines(metrics: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _decisions(trials: Trials, threshold: float | None) -> dict[str, Any] | None:
-    """What the threshold from the validation people does to these people."""
-    if threshold is None:
-        return None
-    wrong = (trials.scores > threshold) != trials.genuine
-    errors = {
-        "false_acceptances": int(wrong[~trials.genuine].sum()),
-        "false_rejections": int(wrong[trials.genuine].sum()),
-    }
-    return {"threshold": threshold} | errors
+def _decisions(folds: Sequence[Scored], key: tuple[str, int], far: float) -> dict[str, Any] | None:
+    """What each fold's threshold, from its validation people, does to its test people. `threshold` is their mean."""
+    thresholds, accepted, rejected = [], 0, 0
+    for each in folds:
+        if (threshold := each.thresholds(key[1], key[1], far)) is None:
+            return None
+        trials = trials_of(each.pairs[key])
+        accepted += int((trials.scores[~trials.genuine] > threshold).sum())
+        rejected += int((trials.scores[trials.genuine] <= threshold).sum())
+        thresholds.append(threshold)
+    return {"threshold": float(np.mean(thresholds)), "false_acceptances": accepted, "false_rejections": rejected}

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qlayers.biometrics.plots import plot_det, plot_eer, plot_scores
-from qlayers.biometrics.report import gradient_steps
+from qlayers.biometrics.common.task import gradient_steps
 from qlayers.biometrics.verification.evaluation import Evaluation
-from qlayers.biometrics.verification.protocol import CONDITIONS
-from qlayers.biometrics.verification.rates import DRAWS, FALSE_ACCEPTANCES, FEWEST_ERRORS, shown
+from qlayers.biometrics.verification.plots import plot_det, plot_eer, plot_scores
+from qlayers.biometrics.verification.protocol.pairing import CONDITIONS
+from qlayers.biometrics.verification.protocol.rates import DRAWS, FALSE_ACCEPTANCES, FEWEST_ERRORS, shown
 from qlayers.biometrics.verification.verifier import Verifier
+from qlayers.files.errors import only_if
 from qlayers.plots import plot_history
+from qlayers.runs.intervals import Interval
 from qlayers.runs.report import Plot, ReportSection
 
 _UNRESOLVED = "too few pairs"
@@ -32,9 +34,11 @@ def result_sections(evaluation: Evaluation) -> list[ReportSection]:
         ReportSection(
             "Equal error rate",
             "People enrol on their first session and probe with another, each time with the stated seconds of gaze. "
-            f"In brackets are 95% intervals from resampling people {DRAWS:,} times. A rate after < is less than one "
-            "error in the genuine pairs, which is the least that they can show. Rank 1 is the share of probes that "
-            f"match their own person best.{' The data has no later day.' * ('later_day' not in measures)}",
+            f"In brackets are 95% intervals from resampling people {DRAWS:,} times, and wider where pairs are few. "
+            "A rate after < is less than one error in the genuine pairs, which is the least that they can show. "
+            "Rank 1 is the share of probes that match their own person best."
+            + only_if("fold" in pairs, " People meet only those of their own fold, and the scores are pooled.")
+            + only_if("later_day" not in measures, " The data has no later day."),
             pd.DataFrame(head | _summary(each) for head, each in _cells(measures)),
             [Plot("EER by seconds of gaze", lambda axes: plot_eer(axes, evaluation.metrics()))],
         ),
@@ -82,7 +86,7 @@ def training_sections(model: Verifier, history: pd.DataFrame) -> list[ReportSect
             Plot("EER by step", lambda axes: plot_history(axes, steps, quantity="eer"), ylabel="EER at 5 s, by cosine"),
         ]
         text = (
-            "Of the saccade networks alone, before their metric. " * bool(len(settings))
+            only_if(len(settings), "Of the saccade networks alone, before their metric. ")
             + "The model is that of the last step."
         )
         sections.append(ReportSection("Learning curves", text, plots=plots))
@@ -111,8 +115,8 @@ def _summary(each: Mapping[str, Any]) -> dict[str, str]:
     rank_1, d_prime = each["rank_1"], each["d_prime"]
     return {
         "EER": _rate(each["eer"], each["genuine_pairs"]),
-        "Rank 1": "{:.1%} ({:.1%} to {:.1%})".format(rank_1["value"], *rank_1["interval"]),
-        "d'": "{:.2f} ({:.2f} to {:.2f})".format(d_prime["value"], *d_prime["interval"]),
+        "Rank 1": f"{rank_1['value']:.1%} ({Interval(*rank_1['interval']).shown('.1%')})",
+        "d'": f"{d_prime['value']:.2f} ({Interval(*d_prime['interval']).shown('.2f')})",
         "People": str(each["people"]),
         "Genuine pairs": f"{each['genuine_pairs']:,}",
         "Impostor pairs": f"{each['impostor_pairs']:,}",
@@ -139,6 +143,4 @@ def _decisions(each: Mapping[str, Any]) -> dict[str, str]:
 
 def _rate(measure: Mapping[str, Any], pairs: int) -> str:
     value, low, high = (shown(rate, pairs) for rate in (measure["value"], *measure["interval"]))
-    return (
-        value if high.startswith("<") else f"{value} ({f'up to {high}' if low.startswith('<') else f'{low} to {high}'})"
-    )
+    return f"{value} ({f'up to {high}' if low.startswith('<') else f'{low} to {high}'})"

@@ -5,56 +5,63 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from qlayers.biometrics.common.people import people_in, split_file, with_counts, with_enough_stimuli
 from qlayers.biometrics.config import InputsConfig
-from qlayers.biometrics.split_rules import people_in
-from qlayers.biometrics.splitting import Split, with_enough_stimuli
-from qlayers.biometrics.verification.protocol import Sample, roles_of
-from qlayers.biometrics.verification.windows import WINDOW, windows_of
-from qlayers.files.errors import NotTrainableError, counted, some_of
-from qlayers.files.splits import PARTS, read_splits
-from qlayers.gaze.leaks import overlap, without_repeats
-from qlayers.gaze.named_parts import named_parts
-from qlayers.gaze.recording import Dataset, Parts, Recording
+from qlayers.biometrics.verification.protocol.pairing import Sample, roles_of
+from qlayers.biometrics.verification.protocol.windows import WINDOW, windows_of
+from qlayers.files.errors import NotTrainableError, counted, only_if, some_of
+from qlayers.files.messages import left_out, note, warn
+from qlayers.files.tables import place_of
+from qlayers.gaze.loading.leaks import overlap, without_repeats
+from qlayers.gaze.loading.named_parts import named_parts
+from qlayers.gaze.recording import Dataset, Parts, Recording, keys_of
+from qlayers.runs.splitting import Fold, Split
 
 _TEST_SHARE = 0.3
 
 
-def split_by_person(dataset: Dataset, splits: Path | None, config: InputsConfig, seed: int, notes: list[str]) -> Split:
-    """Applies the split file, or a seeded rule. Appends to `notes` what it did, and whom it left out."""
-    rng, eligible = np.random.default_rng(seed), people_in(with_enough_stimuli(dataset, config.min_stimuli, notes))
-    parts, not_named = {part: dataset.recordings * (part == "train") for part in PARTS}, 0
+def split_by_person(
+    dataset: Dataset, splits: Path | pd.DataFrame | None, config: InputsConfig, seed: int
+) -> Split[Recording]:
+    """By the user's parts or folds, or by a seeded rule."""
+    rng, eligible = np.random.default_rng(seed), people_in(with_enough_stimuli(dataset, config.min_stimuli))
+    parts, not_named, by_fold, source = {"train": dataset.recordings}, 0, False, place_of(splits) or dataset.source
     if splits is not None:
-        parts, not_named = named_parts(
-            dataset, read_splits(splits, notes, prefer="split", also=("start", "end")), notes
-        )
-        _refuse_shared_people(parts, splits)
-    kept = set(usable([each for part in PARTS for each in parts[part] if each.subject in eligible], notes))
-    parts = {part: [each for each in parts[part] if each in kept] for part in PARTS}
-    parts = without_repeats(parts, dataset.source, notes)
+        parts, not_named = named_parts(dataset, file := split_file(splits))
+        _refuse_shared_people(parts, by_fold=(by_fold := file.column == "fold"), source=source)
+    kept = set(usable([each for own in parts.values() for each in own if each.subject in eligible]))
+    parts = without_repeats({name: [e for e in own if e in kept] for name, own in parts.items()}, dataset.source)
     if splits is None:
-        parts = _hold_out(parts, "test", _TEST_SHARE, rng)
-        notes.append(f"Split by subject, with seed {seed}.")
-    if not parts["validation"]:
-        parts = _hold_out(parts, "validation", config.validation_share, rng)
-        notes.append(f"Held {counted(len(people_in(parts['validation'])), 'person', 'people')} out for validation.")
+        parts["train"], parts["test"] = _hold_out(parts["train"], _TEST_SHARE, rng)
+        note(f"Split by subject, with seed {seed}.")
+    for name in filter(parts.get, parts) if by_fold else ["test"]:
+        refuse_untestable(Sample.of(parts[name]), f"fold {name}" if by_fold else "the test part", source)
 
-    source = splits or dataset.source
-    for part in ("test", "validation"):
-        refuse_untestable(Sample.of(parts[part]), f"the {part} part", source)
-    if len(people_in(parts["train"])) < 2:
-        raise NotTrainableError("fewer than 2 people are left to train on. Add people.", source)
-    people = ", ".join(f"{len(people_in(parts[part])):,} {part}" for part in PARTS)
-    notes.append(f"People: {people}; recordings: {', '.join(f'{len(parts[part]):,} {part}' for part in PARTS)}.")
-    notes += protocol_notes(parts["test"])
-    used = people_in([each for part in PARTS for each in parts[part]])
-    return Split(parts, sorted(people_in(dataset.recordings) - used), not_named, validates_on_ends=False)
+    def hold_out(fold: Fold[Recording]) -> Fold[Recording]:
+        train, validation = _hold_out(fold.train, config.validation_share, rng)
+        note(f"Held {counted(len(people_in(validation)), 'person', 'people')} out for validation.")
+        return Fold(fold.name, train, validation, fold.test)
+
+    split = Split.of(parts, keys_of, by_fold=by_fold, noun="recording", source=source, hold_out=hold_out)
+    for fold in split.folds:
+        outside = only_if(fold.name, f" outside fold {fold.name}")
+        refuse_untestable(Sample.of(fold.validation), f"the validation part{outside}", source)
+        if len(people_in(fold.train)) < 2:
+            raise NotTrainableError(f"fewer than 2 people are left to train on{outside}. Add people.", source)
+    tested = [each for fold in split.folds for each in fold.test]
+    shown = split.stored.parts | {"test": tested}
+    people = ", ".join(f"{len(people_in(own)):,} {part}" for part, own in shown.items())
+    note(f"People: {people}; recordings: {', '.join(f'{len(own):,} {part}' for part, own in shown.items())}.")
+    note_protocol(tested)
+    return with_counts(split, dataset, not_named)
 
 
-def usable(recordings: list[Recording], notes: list[str]) -> list[Recording]:
+def usable(recordings: list[Recording]) -> list[Recording]:
     kept = {recording: bool(windows_of(recording)) for recording in recordings}
     if lost := [each.path for each in recordings if not kept[each]]:
-        notes.append(f"Left out {counted(len(lost), 'recording')} without {WINDOW} s of usable gaze: {some_of(lost)}")
+        left_out(f"{counted(len(lost), 'recording')} without {WINDOW} s of usable gaze: {some_of(lost)}")
     return [each for each in recordings if kept[each]]
 
 
@@ -74,18 +81,16 @@ def refuse_untestable(sample: Sample, what: str, source: Path | None) -> None:
         )
 
 
-def protocol_notes(recordings: list[Recording]) -> list[str]:
-    notes = []
+def note_protocol(recordings: list[Recording]) -> None:
     if idle := len(recordings) - sum(map(len, roles_of(recordings).values())):
-        notes.append(f"Of the test people, {counted(idle, 'recording')} from other sessions neither enrol nor probe.")
+        note(f"Of the test people, {counted(idle, 'recording')} from other sessions neither enrol nor probe.")
     if not all(each.session for each in recordings):
-        notes.append(
-            "Warning: not every recording has a session, so a person's first of a day enrols and the second probes. If "
+        warn(
+            "not every recording has a session, so a person's first of a day enrols and the second probes. If "
             "both are from one sitting, the errors are optimistic."
         )
     elif any(one.origin == other.origin for one, other in _own_pairs(recordings)):
-        notes.append("Warning: some people enrol and probe on one file, and so one sitting. The errors are optimistic.")
-    return notes
+        warn("some people enrol and probe on one file, and so one sitting. The errors are optimistic.")
 
 
 def _own_pairs(recordings: list[Recording]) -> Iterator[tuple[Recording, Recording]]:
@@ -96,23 +101,25 @@ def _own_pairs(recordings: list[Recording]) -> Iterator[tuple[Recording, Recordi
     return ((own, probe) for probes in roles.values() for probe in probes for own in enrolling[probe.subject])
 
 
-def _refuse_shared_people(parts: Parts, splits: Path) -> None:
+def _refuse_shared_people(parts: Parts, *, by_fold: bool, source: Path | None) -> None:
     part_of: dict[str, str] = {}
-    for part in PARTS:
-        for person in sorted(people_in(parts[part])):
-            if part_of.setdefault(person, part) != part:
+    for part, recordings in parts.items():
+        for person in sorted(people_in(recordings)):
+            if (first := part_of.setdefault(person, part)) != part:
+                both = f"fold {first} and fold {part}" if by_fold else f"the {first} and the {part} part"
                 raise NotTrainableError(
-                    f"{person} is in both the {part_of[person]} and the {part} part, but verification is tested on "
-                    "people whom the model has never seen. Split by subject, or leave out --splits.",
-                    splits,
+                    f"{person} is in both {both}, but verification is tested on people whom the model has never "
+                    "seen. Split by subject, or leave out --splits.",
+                    source,
                 )
 
 
-def _hold_out(parts: Parts, part: str, share: float, rng: np.random.Generator) -> Parts:
-    """Moves people out of training, and only those who can both enrol and probe."""
-    training, roles = parts["train"], roles_of(parts["train"])
+def _hold_out(
+    training: list[Recording], share: float, rng: np.random.Generator
+) -> tuple[list[Recording], list[Recording]]:
+    """The recordings that stay, and those that leave. Only people who can both enrol and probe do."""
+    roles = roles_of(training)
     candidates = sorted(people_in(roles["same_day"] + roles["later_day"]))
     count = max(2, round(min(share * len(people_in(training)), len(candidates) / 2)))
     held = {candidates[index] for index in rng.permutation(len(candidates))[:count]}
-    moved = [each for each in training if each.subject in held]
-    return parts | {"train": [each for each in training if each.subject not in held], part: moved}
+    return [each for each in training if each.subject not in held], [each for each in training if each.subject in held]

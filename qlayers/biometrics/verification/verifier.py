@@ -5,40 +5,68 @@ import hashlib
 import itertools
 import json
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import jax
 import numpy as np
+import pandas as pd
 from flax import nnx
+from pydantic import Field, PositiveInt
+from typing_extensions import TypedDict
 
+from qlayers.biometrics.common.inputs import Inputs
+from qlayers.biometrics.common.labelled import Labelled
 from qlayers.biometrics.config import BiometricsConfig
-from qlayers.biometrics.identifier import inputs_for
-from qlayers.biometrics.inputs import Inputs
-from qlayers.biometrics.labelled import Labelled
-from qlayers.biometrics.splitting import Split
-from qlayers.biometrics.verification.ekyt import EkytEncoder
-from qlayers.biometrics.verification.encoder import Encoder
-from qlayers.biometrics.verification.protocol import Sample, genuine_pairs
-from qlayers.biometrics.verification.quantile_encoder import QuantileEncoder
-from qlayers.biometrics.verification.scoring import COHORT, Scorer, Templates
-from qlayers.biometrics.verification.thresholds import Impostors, Thresholds
-from qlayers.biometrics.verification.trials import Encoded
-from qlayers.biometrics.verification.windows import refuse_unusable
+from qlayers.biometrics.verification.encoders.base import Encoder
+from qlayers.biometrics.verification.encoders.ekyt import EkytEncoder
+from qlayers.biometrics.verification.encoders.quantile_encoder import QuantileEncoder
+from qlayers.biometrics.verification.protocol.pairing import Sample, genuine_pairs
+from qlayers.biometrics.verification.protocol.scoring import COHORT, Scorer, Templates
+from qlayers.biometrics.verification.protocol.thresholds import Impostors, Thresholds
+from qlayers.biometrics.verification.protocol.trials import Encoded
+from qlayers.biometrics.verification.protocol.windows import refuse_unusable
 from qlayers.files.errors import InputError
+from qlayers.files.messages import warn
 from qlayers.gaze.recording import Recording
 from qlayers.runs.checkpoints import restore_arrays, restore_model, save_arrays, save_model
 from qlayers.runs.folder import RunFolder
+from qlayers.runs.loop import Fitting
+from qlayers.runs.splitting import Fold
 
 _ENCODERS: dict[str, type[Encoder]] = {"verify": QuantileEncoder, "ekyt": EkytEncoder}
 _MOST_WINDOWS = 20_000  # 28 hours of training gaze, which keeps the memory in bounds
 _ROOM_FOR_STRANGERS = 1.5
 
 
+class Comparison(TypedDict):
+    """How one way to compare gaze did on the validation people."""
+
+    comparison: str
+    normalise: bool
+    seconds: int
+    validation_eer: float
+    validation_d_prime: float
+    genuine_pairs: PositiveInt
+
+
+@dataclasses.dataclass(frozen=True)
+class _Described:
+    """What `model.json` holds. The fingerprint vouches for `encoder`."""
+
+    inputs: Inputs
+    encoder: dict[str, Any]
+    impostors: Annotated[list[Impostors], Field(min_length=1)]
+    people: PositiveInt
+    comparisons: list[Comparison]
+    seen: dict[str, str]
+    strangest: float
+    fingerprint: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Verifier:
     """
     Attributes:
-        comparisons: how each way to compare gaze did on the validation people.
         seen: the person of each file, by its hash, that trained or validated.
         strangest: the limit for a probe. Gaze that is far from all that the model knows, such as noise or repeated
             samples, is far in one direction, and so would match other gaze with the same fault.
@@ -49,25 +77,23 @@ class Verifier:
     encoder: Encoder
     scorer: Scorer
     thresholds: Thresholds
-    comparisons: list[dict[str, Any]]
+    comparisons: list[Comparison]
     seen: dict[str, str]
     strangest: float
     fingerprint: str
 
     @classmethod
-    def fit(cls, split: Split, config: BiometricsConfig, folder: RunFolder, label: str) -> Self:
-        """Also writes the history."""
-        inputs, rng = inputs_for(split, config), np.random.default_rng(config.seed)
-        training, validation = (Sample.of(inputs.of_all(split.parts[part])) for part in ("train", "validation"))
+    def fit(cls, fold: Fold[Recording], config: BiometricsConfig, fitting: Fitting) -> tuple[Self, pd.DataFrame]:
+        inputs, rng = Inputs.choose(fold, config), np.random.default_rng(config.seed)
+        training, validation = (Sample.of(inputs.of_all(part)) for part in (fold.train, fold.validation))
         gaze = [training.gaze[index] for index in rng.permutation(len(training.gaze))[:_MOST_WINDOWS]]
         people = np.unique([window.subject for window in gaze], return_inverse=True)[1]
-        encoder, history = _ENCODERS[config.method].fit(Labelled(gaze, people), validation, config, folder, label)
-        folder.write_table("history.csv", history)
+        encoder, history = _ENCODERS[config.method].fit(Labelled(gaze, people), validation, config, fitting)
 
         cohort, encoded = encoder(gaze[:COHORT]), Encoded(validation, encoder(validation.gaze))
         ways = itertools.product(["cosine", "wasserstein"] if len(encoder.levels) else ["cosine"], [True, False])
         scorers = {way: Scorer.fit(cohort, people[:COHORT], encoder.levels, *way) for way in ways}
-        comparisons = [
+        comparisons: list = [
             {"comparison": comparison, "normalise": normalise, "seconds": seconds}
             | encoded.summary(scorer, seconds)
             | {"genuine_pairs": genuine_pairs(validation.rounds_at(seconds))}
@@ -80,31 +106,25 @@ class Verifier:
         known = [each.strangeness for each in (cohort, encoded.encoding) if each.strangeness is not None]
         strangest = _ROOM_FOR_STRANGERS * float(np.percentile(np.concatenate(known), 99)) if known else 0.0
         fingerprint = _fingerprint(inputs, encoder, scorer)
-        return cls(inputs, encoder, scorer, thresholds, comparisons, seen, strangest, fingerprint)
+        return cls(inputs, encoder, scorer, thresholds, comparisons, seen, strangest, fingerprint), history
 
     @classmethod
     def restore(cls, folder: RunFolder, config: BiometricsConfig) -> Self:
-        stored, arrays = folder.read_json("model.json"), folder.path / "model"
-        try:
-            inputs = Inputs(**stored["inputs"])
-            encoder = _ENCODERS[config.method].untrained(stored["encoder"], inputs.rate, config)
-            thresholds = Thresholds([Impostors(**each) for each in stored["impostors"]], stored["people"])
-            rest = stored["comparisons"], stored["seen"], stored["strangest"], stored["fingerprint"]
-        except (KeyError, TypeError):
-            raise InputError("the file is damaged. Restore it from a copy.", folder.path / "model.json") from None
+        stored, arrays = folder.read_json("model.json", _Described), folder.path / "model"
+        encoder = _ENCODERS[config.method].untrained(stored.encoder, stored.inputs.rate, config)
         restore_model(arrays / "encoder", encoder.network)
-        scorer = restore_arrays(arrays, Scorer)
-        if _fingerprint(inputs, encoder, scorer) != stored["fingerprint"]:
+        scorer, thresholds = restore_arrays(arrays, Scorer), Thresholds(stored.impostors, stored.people)
+        if _fingerprint(stored.inputs, encoder, scorer) != stored.fingerprint:
             raise InputError("model.json does not belong to the weights. Copy the whole run folder again.", folder.path)
-        return cls(inputs, encoder, scorer, thresholds, *rest)
+        rest = stored.comparisons, stored.seen, stored.strangest, stored.fingerprint
+        return cls(stored.inputs, encoder, scorer, thresholds, *rest)
 
     def save(self, folder: RunFolder) -> None:
-        """`model.json` is written last, and marks a stored model."""
         save_arrays(folder.path / "model", self.scorer)
         save_model(folder.path / "model" / "encoder", self.encoder.network)
-        described = {"inputs": dataclasses.asdict(self.inputs), "encoder": self.encoder.description()}
-        rest = {name: getattr(self, name) for name in ("fingerprint", "strangest", "comparisons", "seen")}
-        folder.write_json("model.json", described | rest | dataclasses.asdict(self.thresholds))
+        parts = self.inputs, self.encoder.description(), self.thresholds.impostors, self.thresholds.people
+        described = _Described(*parts, self.comparisons, self.seen, self.strangest, self.fingerprint)
+        folder.write_json("model.json", dataclasses.asdict(described))
 
     def sample(self, recordings: Sequence[Recording]) -> Sample:
         self.inputs.check(recordings)
@@ -129,9 +149,9 @@ class Verifier:
                 )
         return Encoded(sample, encoding).templates(self.scorer, list(sample.owned.values()))
 
-    def notes(self) -> list[str]:
-        people = self.thresholds.people
-        return [f"Warning: the thresholds rest on {people} validation people, and may be far off."] * (people < 10)
+    def warn_of_few_people(self) -> None:
+        if self.thresholds.people < 10:
+            warn(f"the thresholds rest on {self.thresholds.people} validation people, and may be far off.")
 
 
 def refuse_slower(recordings: Sequence[Recording], rate: float, error: type[InputError] = InputError) -> None:

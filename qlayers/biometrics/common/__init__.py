@@ -1,0 +1,1 @@
+"""What identification and verification share: inputs, scaling, pooling and the discriminant."""

@@ -1,0 +1,63 @@
+"""Fits a network's dense layer in closed form, on windows of the training recordings."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from flax import nnx
+from jaxtyping import Float, Int
+
+from qlayers.biometrics.common.discriminant import Discriminant
+from qlayers.biometrics.common.labelled import Labelled
+from qlayers.biometrics.common.scaling import Scaling
+from qlayers.biometrics.identification.calibration import validation_scores
+from qlayers.biometrics.identification.networks.batches import Example, in_groups, windows
+from qlayers.files.progress import progress_bar
+from qlayers.gaze.recording import Recording
+
+SHRINKAGES = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6)
+_OVERLAP = 3
+_ENOUGH_WINDOWS = 10_000  # past this, overlap adds time and nothing else
+
+
+def fit_head(
+    dense: nnx.Linear,
+    features: Callable[[Iterable[Example]], Float[np.ndarray, "examples features"]],
+    scaling: Scaling,
+    training: Labelled,
+    validation: Labelled,
+    window: int,
+    label: str,
+) -> pd.DataFrame:
+    """Sets the layer's weights. Returns a row for each shrinkage, the chosen one first."""
+    lengths = [len(recording.samples) for recording in training.recordings]
+    # How a person varies shows only between windows, so a recording must give several.
+    window = max(2, min(window, int(np.median(lengths)) // 2))
+    overlap = int(np.clip(_ENOUGH_WINDOWS * window / sum(lengths), 1, _OVERLAP))
+
+    def blocks(own: list[Recording]) -> Iterator[Float[np.ndarray, "windows features"]]:
+        pieces = (piece for each in own for piece in windows(Example(*scaling(each)), window, overlap))
+        return map(features, in_groups(pieces))
+
+    people = progress_bar(label, training.by_person(lambda each: each), unit="person")
+    discriminant = Discriminant.fit_in_blocks(map(blocks, people))
+    held_out = features(Example(*scaling(each)) for each in validation.recordings)
+    tried = _validate(discriminant, held_out, validation.people)
+    kernel, bias = discriminant.layer(tried["shrinkage"].iloc[0])
+    nnx.update(dense, {"kernel": jnp.asarray(kernel, jnp.float32), "bias": jnp.asarray(bias, jnp.float32)})
+    return tried
+
+
+def _validate(
+    discriminant: Discriminant,
+    features: Float[np.ndarray, "recordings features"],
+    people: Int[np.ndarray, " recordings"],
+) -> pd.DataFrame:
+    """By the loss, which tells settings apart where a few errors cannot."""
+    rows = [
+        {"shrinkage": shrinkage, **validation_scores(features @ kernel + bias, people)}
+        for shrinkage in SHRINKAGES
+        for kernel, bias in [discriminant.layer(shrinkage)]
+    ]
+    return pd.DataFrame(rows).sort_values("validation_loss", kind="stable")

@@ -1,0 +1,151 @@
+"""A network as a method of identification: training it, scoring with it and storing it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import log_softmax
+
+from qlayers.biometrics.common.labelled import Labelled
+from qlayers.biometrics.common.scaling import Scaling
+from qlayers.biometrics.config import BiometricsConfig
+from qlayers.biometrics.identification.networks.base import Network
+from qlayers.biometrics.identification.networks.batches import (
+    Batch,
+    Example,
+    TrainingBatches,
+    in_groups,
+    over_batches,
+    windows,
+)
+from qlayers.biometrics.identification.networks.head import fit_head
+from qlayers.biometrics.identification.networks.recurrent import RecurrentNetwork
+from qlayers.biometrics.identification.networks.table1 import Table1Network
+from qlayers.biometrics.identification.networks.wide import WideNetwork
+from qlayers.gaze.loading.overflow import Overflow
+from qlayers.gaze.recording import Recording
+from qlayers.masking import valid_samples
+from qlayers.runs.checkpoints import restore_model, save_model
+from qlayers.runs.loop import Fitting, Objective
+from qlayers.runs.precision import with_precision
+
+ARCHITECTURES: dict[str, Callable[..., Network]] = {
+    "wide": WideNetwork,
+    "table1": Table1Network,
+    "table1-pooled": Table1Network,
+    "gru": RecurrentNetwork,
+}
+_LONGEST_PIECE = 16_384  # samples; a longer recording is scored in pieces, so that memory stays bounded
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkMethod:
+    network: Network
+    scaling: Scaling
+    config: BiometricsConfig
+
+    @classmethod
+    def untrained(cls, scaling: Scaling, people: int, config: BiometricsConfig) -> Self:
+        architecture = ARCHITECTURES[config.network.architecture]
+        network = architecture(len(scaling.mean), people, config.network, rngs=nnx.Rngs(config.seed))
+        return cls(with_precision(network, config.precision), scaling, config)
+
+    @classmethod
+    def fit(
+        cls, training: Labelled, validation: Labelled, config: BiometricsConfig, fitting: Fitting
+    ) -> tuple[Self, pd.DataFrame]:
+        scaling = Scaling.fit(training.recordings, config.inputs.scaling, config.inputs.mask_missing)
+        method = cls.untrained(scaling, int(training.people.max()) + 1, config)
+        history = []
+        if config.network.head != "discriminant-only":
+            history.append(method._descend(training, validation, fitting))
+        if config.network.head != "gradient":
+            window = round(config.network.window_seconds * training.recordings[0].rate)
+            features = functools.partial(method._outputs, _features)
+            history.append(
+                fit_head(method.network.dense, features, scaling, training, validation, window, fitting.label)
+            )
+        return method, pd.concat(history)
+
+    def scores(self, recordings: Iterable[Recording]) -> Float[np.ndarray, "recordings people"]:
+        """Logits."""
+        return self._outputs(_logits, (Example(*self.scaling(recording)) for recording in recordings))
+
+    def _outputs(
+        self, function: Callable[[Network, Batch], Float[Array, "B outputs"]], examples: Iterable[Example]
+    ) -> Float[np.ndarray, "examples outputs"]:
+        """A maximum grows with the length and a recurrent state forgets, so those see crops, as in training."""
+        network = self.config.network
+        by_crops = network.aggregation == "maximum" or network.architecture == "gru"
+        length, means = self.config.training.crop if by_crops else 0, []
+        for group in in_groups(examples):
+            pieces = [windows(each, length or _LONGEST_PIECE) for each in group]
+            outputs = over_batches(functools.partial(function, self.network), [each for own in pieces for each in own])
+            ends = np.cumsum([len(own) for own in pieces])
+            means.append(np.stack([own.mean(0) for own in np.split(outputs, ends[:-1])]))
+        return np.concatenate(means)
+
+    def _descend(self, training: Labelled, validation: Labelled, fitting: Fitting) -> pd.DataFrame:
+        watched, overflow, examples = _sample_like(validation, training, self.config.seed), Overflow(), []
+        for recording, person in zip(*training, strict=True):
+            inputs, mask = self.scaling(recording)
+            examples.append(Example(overflow(inputs), overflow(mask), person))
+
+        def validate(_: Any) -> dict[str, float]:
+            scores = log_softmax(self.scores(validation.recordings), axis=1)
+            return {
+                "train_error": np.mean(self.scores(watched.recordings).argmax(1) != watched.people),
+                "validation_loss": -scores[np.arange(len(scores)), validation.people].mean(),
+                "validation_error": np.mean(scores.argmax(1) != validation.people),
+            }
+
+        batches = TrainingBatches(examples, self.config.training, self.config.seed)
+        objective = Objective(training_loss, batches, batches.steps_per_epoch, validate)
+        table = fitting.descend(self.network, objective, self.config.training, self.config.seed)
+        return table.assign(epoch=table["step"] / batches.steps_per_epoch)
+
+    def save(self, folder: Path) -> None:
+        save_model(folder, self.network)
+
+    @classmethod
+    def restore(cls, folder: Path, scaling: Scaling, people: int, config: BiometricsConfig) -> Self:
+        return cls(restore_model(folder, lambda: cls.untrained(scaling, people, config).network), scaling, config)
+
+
+def training_loss(network: Network, batch: Batch, key: PRNGKeyArray) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """The cross-entropy with and without the penalty, over the rows that hold any gaze."""
+    inputs, mask, lengths, people = map(jnp.asarray, batch)
+    logits = network(inputs, lengths=lengths, mask=mask, dropout_key=key)
+    counts = mask.any(-1)
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, people)
+    loss = losses.sum(where=counts) / jnp.maximum(counts.sum(), 1)
+    return loss + network.penalty(), loss
+
+
+@jax.jit
+def _logits(network: Network, batch: Batch) -> Float[Array, "B people"]:
+    inputs, mask, lengths, _ = map(jnp.asarray, batch)
+    return network(inputs, lengths=lengths, mask=mask)
+
+
+@jax.jit
+def _features(network: Network, batch: Batch) -> Float[Array, "B features"]:
+    inputs, mask, lengths, _ = map(jnp.asarray, batch)
+    return network.features(inputs, valid_samples(inputs, lengths, None), valid_samples(inputs, lengths, mask))
+
+
+def _sample_like(validation: Labelled, training: Labelled, seed: int) -> Labelled:
+    """As many pieces of the training data, and as long, so that the two errors can be compared."""
+    chosen = np.random.default_rng(seed).permutation(len(training.people))[: len(validation.people)]
+    seconds = float(np.median([each.end - each.start for each in validation.recordings]))
+    recordings = [training.recordings[index] for index in chosen]
+    return Labelled([each.cut(each.start, each.start + seconds) for each in recordings], training.people[chosen])

@@ -1,0 +1,112 @@
+"""The report of one method."""
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from qlayers.biometrics.common.task import gradient_steps
+from qlayers.biometrics.identification.errors import DRAWS, MOST_RECORDINGS, estimates_in
+from qlayers.biometrics.identification.evaluation import Evaluation
+from qlayers.biometrics.identification.identifier import Identifier
+from qlayers.biometrics.identification.networks.method import NetworkMethod
+from qlayers.biometrics.identification.plots import plot_estimates
+from qlayers.files.errors import only_if
+from qlayers.layers import QuantileLayer
+from qlayers.plots import plot_confusion, plot_history, plot_levels
+from qlayers.runs.report import Plot, ReportSection
+
+_ON_ENDS = " Validation uses parts of the training files, so it looks better than new recordings will."
+
+
+def result_sections(evaluation: Evaluation, validates_on_ends: bool) -> list[ReportSection]:
+    subjects, predictions = evaluation.subjects, evaluation.predictions
+    estimates = estimates_in(evaluation.metrics() | {"recordings": len(predictions)})
+    of_folds = " Each draw stays within a fold, and a person's error is the mean over the folds."
+    counts = pd.crosstab(predictions["subject"], predictions["predicted_subject"])
+    confusion = counts.reindex(index=subjects, columns=subjects, fill_value=0)
+    errors = pd.DataFrame(
+        [(count, str(each), each.people) for count, each in estimates.items()],
+        columns=["Test recordings, N", "Error (95% interval)", "People"],
+    )
+    limit = f" There are too few test recordings a person for N above {max(estimates)}."
+    side = float(np.clip(3 + len(subjects) / 8, 4, 7))
+    return [
+        ReportSection(
+            "Identification error",
+            f"N test recordings of a person are drawn {DRAWS} times, and their probabilities multiplied. Intervals are "
+            f"over people, and wider where tests are few. Guessing has an error of {1 - 1 / len(subjects):.3f}."
+            f"{only_if('fold' in predictions, of_folds)}{only_if(max(estimates) < MOST_RECORDINGS, limit)}",
+            errors,
+            [Plot("Error by number of recordings", lambda axes: plot_estimates(axes, estimates))],
+        ),
+        ReportSection(
+            "Confusion matrix",
+            "Who each single test recording was taken for. predictions.csv lists them.",
+            plots=[Plot("True and predicted people", lambda axes: plot_confusion(axes, confusion), (side + 1, side))],
+        ),
+        ReportSection(
+            "Calibration",
+            "The test recordings, by the probability of the person who was named. It is fitted on validation data, and "
+            f"should match the share that is right.{only_if(validates_on_ends, _ON_ENDS)}",
+            _reliability(predictions),
+        ),
+    ]
+
+
+def training_sections(model: Identifier, history: pd.DataFrame, validates_on_ends: bool) -> list[ReportSection]:
+    """The history has a row for each evaluation between gradient steps, and for each setting that was tried."""
+    caveat = only_if(validates_on_ends, _ON_ENDS)
+    steps, settings = gradient_steps(history), history.drop(gradient_steps(history).index)
+    sections = [_learning_curves(steps, caveat, len(settings) > 0)] if len(steps) else []
+    if len(settings):
+        sections.append(_settings_tried(settings, caveat))
+    if (levels := levels_of(model)) is not None:
+        sections.append(
+            ReportSection(
+                "Learned levels" if len(steps) else "Levels",
+                "Where the quantile layer samples each filter: 0 is its minimum over time, and 1 its maximum. "
+                + (f"The mean level is {levels.mean():.3f}." if len(steps) else "No gradient step moved them."),
+                plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
+            )
+        )
+    return sections
+
+
+def _learning_curves(history: pd.DataFrame, caveat: str, refitted: bool) -> ReportSection:
+    text = (
+        "These curves are from before a linear discriminant replaced the dense layer."
+        if refitted
+        else "The model is that of the last step."
+    )
+    return ReportSection(
+        "Learning curves",
+        f"The loss is the cross-entropy, in training with dropout. {text}{caveat}",
+        plots=[
+            Plot("Loss by step", lambda axes: plot_history(axes, history)),
+            Plot("Error by step", lambda axes: plot_history(axes, history, quantity="error")),
+        ],
+    )
+
+
+def _settings_tried(settings: pd.DataFrame, caveat: str) -> ReportSection:
+    table = settings.dropna(axis="columns").drop(columns="data", errors="ignore").map(lambda value: f"{value:.3g}")
+    table = table[sorted(table, key=lambda name: name.startswith("validation"))]
+    text = "The settings that were tried. The first was chosen." if len(table) > 1 else "There is nothing to choose."
+    return ReportSection("Validation", text + caveat, table.rename(columns=lambda c: c.replace("_", " ").capitalize()))
+
+
+def levels_of(model: Identifier) -> Float[np.ndarray, "K M"] | None:
+    pool = getattr(model.method.network, "pool", None) if isinstance(model.method, NetworkMethod) else None
+    return np.asarray(pool.levels) if isinstance(pool, QuantileLayer) else None
+
+
+def _reliability(predictions: pd.DataFrame) -> pd.DataFrame:
+    names = ["under 0.5", "0.5 to 0.8", "0.8 to 0.95", "over 0.95"]
+    bands = predictions.groupby(pd.cut(predictions["probability"], [0, 0.5, 0.8, 0.95, 1], labels=names), observed=True)
+    return pd.DataFrame(
+        [
+            (name, len(band), f"{band['probability'].mean():.2f}", f"{(band['rank_of_subject'] == 1).mean():.2f}")
+            for name, band in bands
+        ],
+        columns=["Probability", "Recordings", "Mean probability", "Share right"],
+    )

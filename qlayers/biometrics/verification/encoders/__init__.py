@@ -1,0 +1,1 @@
+"""The two ways from a window of gaze to an embedding."""

@@ -1,0 +1,1 @@
+"""From windows to pairs, their scores, error rates and thresholds."""

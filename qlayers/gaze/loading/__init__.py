@@ -1,0 +1,1 @@
+"""From folders, manifests and data in memory to a data set of trials, through the cache."""

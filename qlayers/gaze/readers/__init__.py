@@ -1,0 +1,1 @@
+"""A file for each maker or data set. `formats` lists them."""

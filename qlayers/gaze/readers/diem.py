@@ -1,0 +1,53 @@
+"""Recordings of the DIEM project (Mital, Smith, Hill and Henderson, 2011)."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from qlayers.files.headers import find_rows
+from qlayers.files.long_tables import LongTable
+from qlayers.files.text import read_head
+from qlayers.gaze.labels import TRACKER, coded_events
+from qlayers.gaze.names import BOTH_EYES
+from qlayers.gaze.recording import Recording
+from qlayers.gaze.resampling import refuse_long_gaps
+
+FILE_NAME = re.compile(r"(?P<subject>[^.].*?)\.asc_\d+_(?P<stimulus>.+)\.txt", re.IGNORECASE)
+NAME_PATTERN = "<subject>.asc_<n>_<video>.txt"
+RATE = 30.0
+_COLUMNS = ("frame", *BOTH_EYES[:3], "left_event", *BOTH_EYES[3:], "right_event")
+_EVENTS = {-1: None, 0: "blink", 1: "fixation", 2: "saccade"}
+_LONGEST_GAP = 1800  # frames; more is a typing error rather than lost gaze
+
+
+def read_diem(file: Path, name: str) -> Recording:
+    """Reads one file, which the user calls `name`. Subject and video come from its name, if it tells them."""
+    header = find_rows(file, read_head(file), kind="a DIEM recording", columns=_COLUMNS)
+    table = LongTable(file, header, _COLUMNS).read(name)
+    eyes = table.numbers(_COLUMNS)[:, 1:].reshape(-1, 2, 4)
+    frames = table.whole_numbers("frame")
+    for row in np.flatnonzero((np.diff(frames) < 1) | (np.diff(frames) > _LONGEST_GAP)):
+        raise table.error(
+            row + 1,
+            f"frame {frames[row + 1]} follows frame {frames[row]}. Frames must rise, by {_LONGEST_GAP} at most: "
+            "correct the row, or split the file here.",
+        )
+    for row, eye in np.argwhere(~np.isin(eyes[..., 3], (-1, 0, 1, 2))):
+        raise table.error(row, f"the event is {eyes[row, eye, 3]:g}, not -1, 0, 1 or 2. Check the order of columns.")
+    for row, _, _ in np.argwhere(np.abs(eyes) > 1e9):
+        raise table.error(row, "a value is too large for a position or a pupil. Correct it, or remove the row.")
+
+    refuse_long_gaps(len(frames), frames[-1] - frames[0] + 1, file)
+
+    # Blinks (0) and errors (-1) often keep a position, so the event decides what is missing.
+    missing = (eyes[..., 3:] <= 0) | (eyes[..., :3] == 0).all(-1, keepdims=True)
+    missing = missing | ((eyes[..., :3] <= 0) & (False, False, True))  # a pupil of 0 was not measured
+    samples = np.full((frames[-1] - frames[0] + 1, len(BOTH_EYES)), np.nan, np.float32)
+    samples[frames - frames[0]] = np.where(missing, np.nan, eyes[..., :3]).reshape(len(frames), -1)
+    codes = np.full(len(samples), -1.0)
+    codes[frames - frames[0]] = eyes[..., 3].max(1)  # either eye's saccade counts
+    events = {TRACKER: coded_events(codes, _EVENTS, name)}
+    named = FILE_NAME.fullmatch(file.name)
+    subject, stimulus = (named["subject"], named["stimulus"]) if named else ("", "")
+    return Recording(samples, BOTH_EYES, RATE, name, subject, stimulus, in_saccade=codes == 2, events=events)

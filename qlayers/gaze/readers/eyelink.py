@@ -1,0 +1,92 @@
+"""SR Research's EyeLink recordings, as the ASC text that edf2asc makes of an EDF file."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, Int8
+
+from qlayers.files.errors import InputError, counted
+from qlayers.files.long_tables import warn_of_cut_line
+from qlayers.files.messages import warn
+from qlayers.files.text import read_chunks, read_head
+from qlayers.gaze.labels import EVENTS, TRACKER, UNKNOWN, of_either_eye
+from qlayers.gaze.names import BOTH_EYES
+from qlayers.gaze.readers.clocks import measured_rate
+from qlayers.gaze.readers.eyelink_lines import ASC_EVENTS, AscBlock, AscParser
+from qlayers.gaze.readers.sitting import Block, Sitting, mask_lost, with_events
+from qlayers.gaze.recording import Recording
+
+
+def read_eyelink(file: Path, name: str) -> Sitting:
+    """Reads one file, which the user calls `name`."""
+    read_head(file)  # refuses what is not text
+    parser = AscParser(file)
+    for first, text in read_chunks(file):
+        lines = text.replace("\0", "\ufffd").split("\n")
+        if lines[-1].strip() and parser.is_cut(lines):
+            warn_of_cut_line(name, first + len(lines) - 1)
+            lines.pop()
+        parser.read(first, lines)
+    blocks = [block for block in parser.blocks if block.stamps]
+    if not blocks:
+        raise InputError(
+            "there are no samples between START and END lines. Convert the EDF file again with edf2asc, "
+            "without -e or -s.",
+            file,
+        )
+    if parser.unread:
+        lines_left = counted(len(parser.unread), "line")
+        warn(f"passed over {lines_left} among the samples of {name}, from line {parser.unread[0]} on.")
+    return _sitting(blocks, parser.messages, file, name)
+
+
+def _sitting(blocks: list[AscBlock], messages: list[tuple[float, str]], file: Path, name: str) -> Sitting:
+    channels = tuple(each for each in BOTH_EYES if any(each.split("_")[0] in block.eyes for block in blocks))
+    stamps = np.concatenate([part for block in blocks for part in block.stamps])
+    samples = np.full((len(stamps), len(channels)), np.nan, np.float32)
+    times, events, found, row = stamps.copy(), [], [], 0
+    for block in blocks:
+        if block.units != blocks[0].units:
+            raise InputError(f"this block is in {block.units}, but the first in {blocks[0].units}.", file, block.line)
+        first, column = row, channels.index(f"{block.eyes[0]}_x")
+        while block.values:
+            values = block.values.pop(0)
+            samples[row : row + len(values), column : column + values.shape[1]] = values
+            row += len(values)
+        rate = block.rate or measured_rate(np.diff(stamps[first:row]) / 1e3)
+        if not rate:
+            raise InputError("no SAMPLES line gives this block's RATE. Convert the EDF file again.", file, block.line)
+        _add_half_steps(times[first:row], rate)
+        events.append(_events(block, stamps[first:row]))
+        found.append(Block(first, rate, geometry=block.geometry))
+    mask_lost(samples, channels)
+    rate, times = min(block.rate for block in found), np.maximum.accumulate(times - times[0]) / 1e3
+    whole = Recording(samples, channels, rate, name, "", times=times, own_units=blocks[0].units)
+    messages.sort(key=lambda message: message[0])
+    rows = np.searchsorted(stamps, [time for time, _ in messages]).tolist()
+    return Sitting(
+        with_events(whole, TRACKER, np.concatenate(events)),
+        found,
+        list(zip(rows, (text for _, text in messages), strict=True)),
+    )
+
+
+def _add_half_steps(stamps: Float[np.ndarray, " T"], rate: float) -> None:
+    """In place. At 2000 Hz each whole millisecond comes twice, and a block may begin with the second of a pair."""
+    second = np.diff(stamps, prepend=-1) == 0
+    if rate > 1000 and second.any():
+        second[0] = not second[1] and stamps[1] - stamps[0] == 1
+        stamps[second] += 0.5
+
+
+def _events(block: AscBlock, stamps: Float[np.ndarray, " T"]) -> Int8[np.ndarray, " T"]:
+    """An event's end line has both its times. One without lasts until that eye's next event, or the block's end."""
+    events = list(block.events)
+    for (eye, event), start in block.unfinished.items():
+        later = [other[2] for other in block.events if other[0] == eye and other[2] > start and other[1] != "blink"]
+        events.append((eye, event, start, min(later, default=np.inf) - 0.25))
+    eyes = {eye: np.full(len(stamps), UNKNOWN, np.int8) for eye in block.eyes}
+    for eye, event, start, end in sorted(events, key=lambda each: list(ASC_EVENTS.values()).index(each[1])):
+        if eye in eyes:
+            eyes[eye][stamps.searchsorted(start) : stamps.searchsorted(end, "right")] = EVENTS.index(event)
+    return of_either_eye(list(eyes.values()))
