@@ -28,6 +28,6 @@ def launch(entry_point: str) -> None:
     except ModuleNotFoundError as error:
         print(f"{error.name} is not installed. Run `make install` in {ROOT} first.", file=sys.stderr)
         sys.exit(2)
-    except ImportError:  # Python's own status would be 1, which for `verify` is a decision
+    except Exception:  # Python's own status would be 1, which for `verify` is a decision
         traceback.print_exc()
         sys.exit(2)

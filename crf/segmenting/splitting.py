@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -64,5 +65,5 @@ def _hold_out(
 ) -> tuple[list[Signal], list[Signal]]:
     """At least one unit, unless the share is 0 or nothing would be left."""
     count = len(set(units))
-    held = _ranks(units, seed) < min(max(share > 0, round(share * count)), count - 1)
+    held = _ranks(units, seed) < min(max(math.ceil(share), round(share * count)), count - 1)
     return list(itertools.compress(signals, held)), list(itertools.compress(signals, ~held))

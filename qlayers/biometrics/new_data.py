@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from qlayers.biometrics.common.people import split_file
+from qlayers.biometrics.common.splitting import split_file
 from qlayers.biometrics.identification.evaluation import Evaluation
 from qlayers.biometrics.identification.identifier import Identifier
 from qlayers.biometrics.identification.report import result_sections
@@ -29,6 +29,7 @@ from qlayers.gaze.loading.leaks import distinct
 from qlayers.gaze.loading.named_parts import named_parts
 from qlayers.gaze.recording import Dataset, Recording
 from qlayers.gaze.settings import revised
+from qlayers.gaze.simulator import is_simulated
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.report import Report
 
@@ -75,14 +76,15 @@ def evaluate(
     report = (
         _identify(run.model, dataset, run) if isinstance(run.model, Identifier) else _verify(run.model, dataset, run)
     )
-    metrics = report.metrics | {"simulated": False, "notes": noted()}
+    simulated = all(map(is_simulated, dataset.recordings))
+    metrics = report.metrics | {"simulated": simulated, "notes": noted()}
     task = VerificationTask if run.config.verifies else IdentificationTask
     if target is not None:
         target.mkdir(parents=True, exist_ok=True)
         report = dataclasses.replace(
             report, metrics=metrics, title=f"{report.title}: {run.path.resolve().name} on new data"
         )
-        report.write(RunFolder(target), task.headline(metrics), RunFolder(run.path).config_file)
+        report.write(RunFolder(target, simulated), task.headline(metrics), RunFolder(run.path).config_file)
     for line in task.summary(metrics):
         log.info("%s", line)
     return metrics
@@ -124,7 +126,7 @@ def _verify(model: Verifier, dataset: Dataset, run: BiometricsRun) -> Report:
 
 def _of_new_people(model: Verifier, dataset: Dataset) -> list[Recording]:
     """A name alone proves nothing, since many data sets number their people."""
-    if known := sorted({each.subject for each in dataset.recordings if each.origin in model.seen}):
+    if known := sorted({each.subject for each in dataset.recordings if model.has_seen(each)}):
         left_out(f"{counted(len(known), 'person', 'people')} of training or validation: {some_of(known)}")
     new = [each for each in dataset.recordings if each.subject not in known]
     if namesakes := sorted({each.subject for each in new} & set(model.seen.values())):

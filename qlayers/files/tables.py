@@ -168,6 +168,7 @@ def read_table(
         raise InputError(f"two columns are named {twice[0]}. Remove or rename one.", path, header.line or None)
     if isinstance(source, pd.DataFrame):
         cells = frame.set_axis(header.names, axis="columns").dropna(how="all")[present]
+        cells = cells.apply(lambda own: own.astype(object).infer_objects() if own.dtype == "category" else own)
         cells = cells.apply(lambda own: own if is_any_real_numeric_dtype(own) else as_text(own).str.strip())
     else:
         cells = text_cells(source, lines[header.line :], header)

@@ -11,6 +11,7 @@ import numpy as np
 import scipy  # loads scipy.signal on first use, which spares the commands that do not simulate
 from jaxtyping import Bool, Float
 
+from qlayers.files.errors import FRAME
 from qlayers.gaze.names import BOTH_EYES
 from qlayers.gaze.recording import Dataset, Recording
 from qlayers.gaze.screen import Screen
@@ -92,7 +93,7 @@ def simulate_dataset(people: int, videos: int, seconds: float, seed: int, rate: 
 
 
 def is_simulated(recording: Recording) -> bool:
-    return not recording.format and recording.path.startswith("simulated/")
+    return recording.format in ("", FRAME) and recording.path.startswith("simulated/")
 
 
 def as_visits(dataset: Dataset) -> Dataset:

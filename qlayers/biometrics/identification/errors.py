@@ -16,7 +16,7 @@ MOST_RECORDINGS = 5
 class Estimate(NamedTuple):
     """The standard error is over people, since one person's draws are not independent. One person has none.
 
-    `tests` is how many answers the test recordings give if none is used twice.
+    `tests` counts independent answers. Each person gives at least one.
     """
 
     error: float
@@ -39,12 +39,17 @@ class Estimate(NamedTuple):
         return f"{self.error:.3f} ({self.interval})"
 
 
+def tests_at(count: int, recordings: int) -> int:
+    """Draws of several recordings overlap, and only the people are sure to count."""
+    return recordings if count == 1 else 0
+
+
 def estimates_in(metrics: Mapping[str, Any]) -> dict[int, Estimate]:
     """By N. The recordings of a run are counted by part, and those of `evaluate` are all tested."""
     tested = metrics["recordings"] if isinstance(metrics["recordings"], int) else metrics["recordings"]["test"]
     return {
         int(count): Estimate(
-            error, metrics["standard_error"][count], metrics["people_tested"][count], tested // int(count)
+            error, metrics["standard_error"][count], metrics["people_tested"][count], tests_at(int(count), tested)
         )
         for count, error in metrics["identification_error"].items()
     }

@@ -10,8 +10,9 @@ from jaxtyping import Float, Int
 
 from qlayers.biometrics.common.inputs import Inputs
 from qlayers.biometrics.common.labelled import Labelled
-from qlayers.biometrics.common.people import people_in
 from qlayers.biometrics.common.scaling import Scaling
+from qlayers.biometrics.common.seen import opening_of
+from qlayers.biometrics.common.splitting import people_in
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.calibration import Calibration, Validation, validation_scores
 from qlayers.biometrics.identification.classical import CLASSICAL
@@ -25,7 +26,10 @@ from qlayers.runs.splitting import Fold
 
 @dataclasses.dataclass(frozen=True)
 class _Described:
-    """What `model.json` holds. `seen` has, for the hash of each file that trained or validated, the spans that did."""
+    """What `model.json` holds.
+
+    `seen` has, for the hash of each file that trained or validated, the spans that did. It also has their openings.
+    """
 
     subjects: list[str]
     inputs: Inputs
@@ -53,6 +57,7 @@ class Identifier(_Described):
         seen: dict[str, list[tuple[float, float]]] = {}
         for recording in (*fold.train, *fold.validation):
             seen.setdefault(recording.origin, []).append((recording.start, recording.end))
+            seen[opening_of(recording)] = []
         scored, scaling = (method.scores(validation.recordings), validation.people), getattr(method, "scaling", None)
         calibration, scores = Calibration.fit(*scored), validation_scores(*scored)
         return cls(subjects, inputs, calibration, scores, seen, scaling, method=method), history
@@ -84,7 +89,9 @@ class Identifier(_Described):
 
     def has_seen(self, recording: Recording) -> bool:
         spans = self.seen.get(recording.origin, [])
-        return any(start < recording.end and recording.start < end for start, end in spans)
+        return opening_of(recording) in self.seen or any(
+            start < recording.end and recording.start < end for start, end in spans
+        )
 
     def scores(self, recordings: Sequence[Recording]) -> Float[np.ndarray, "recordings people"]:
         self.inputs.check(recordings)

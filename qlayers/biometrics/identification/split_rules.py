@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from qlayers.biometrics.common.people import people_in
+from qlayers.biometrics.common.splitting import people_in
 from qlayers.files.errors import counted
 from qlayers.files.messages import note
 from qlayers.files.splits import PARTS

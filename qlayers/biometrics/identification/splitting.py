@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from qlayers.biometrics.common.people import people_in, split_file, with_counts, with_enough_stimuli
+from qlayers.biometrics.common.splitting import people_in, split_file, with_counts, with_enough_stimuli
 from qlayers.biometrics.config import InputsConfig
 from qlayers.biometrics.identification.split_rules import hold_out_validation, seeded_parts, usable_people
 from qlayers.files.errors import NotTrainableError, counted, some_of

@@ -13,6 +13,7 @@ from qlayers.biometrics.study.results import Result, Results, mean_errors
 from qlayers.runs import intervals
 from qlayers.runs.intervals import Interval
 
+_FEWEST_VARYING = 5
 Verdict = Literal["held", "held in part", "not shown", "contradicted", "not testable"]
 
 
@@ -26,9 +27,12 @@ class Difference(NamedTuple):
 
     @classmethod
     def over(cls, comparison: str, values: Float[np.ndarray, " pairs"], tests: int = 0) -> Self:
-        """Pairs that all differ alike show no spread, and get the doubt that so many `tests` leave."""
+        """Where nearly all pairs differ alike, their spread says little, and they get the doubt that `tests` leave."""
         mean, spread = float(np.mean(values)), float(stats.sem(values))
-        least = Interval(mean, mean) if spread > 1e-12 else intervals.of_unseen(mean, max(tests, len(values)))
+        varying = (np.abs(values - np.median(values)) > 1e-12).sum()
+        least = (
+            Interval(mean, mean) if varying >= _FEWEST_VARYING else intervals.of_unseen(mean, max(tests, len(values)))
+        )
         return cls(comparison, mean, *intervals.of_mean(mean, spread, len(values), least))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from qlayers.biometrics.identification.errors import Estimate
+from qlayers.biometrics.identification.errors import Estimate, tests_at
 from qlayers.biometrics.study.grid import Cell
 
 
@@ -53,6 +53,6 @@ def mean_errors(runs: Sequence[Result]) -> pd.DataFrame:
 
 def estimates(runs: Sequence[Result]) -> dict[int, Estimate]:
     return {
-        count: Estimate.over(errors.dropna(), runs[0].recordings // count)
+        count: Estimate.over(errors.dropna(), tests_at(count, runs[0].recordings))
         for count, errors in mean_errors(runs).items()
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qlayers.biometrics.common.people import people_in, split_file, with_counts, with_enough_stimuli
+from qlayers.biometrics.common.splitting import people_in, split_file, with_counts, with_enough_stimuli
 from qlayers.biometrics.config import InputsConfig
 from qlayers.biometrics.verification.protocol.pairing import Sample, roles_of
 from qlayers.biometrics.verification.protocol.windows import WINDOW, windows_of

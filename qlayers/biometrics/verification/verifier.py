@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 
 from qlayers.biometrics.common.inputs import Inputs
 from qlayers.biometrics.common.labelled import Labelled
+from qlayers.biometrics.common.seen import opening_of
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.verification.encoders.base import Encoder
 from qlayers.biometrics.verification.encoders.ekyt import EkytEncoder
@@ -67,7 +68,7 @@ class _Described:
 class Verifier:
     """
     Attributes:
-        seen: the person of each file, by its hash, that trained or validated.
+        seen: the person of each file and each opening, by its hash, that trained or validated.
         strangest: the limit for a probe. Gaze that is far from all that the model knows, such as noise or repeated
             samples, is far in one direction, and so would match other gaze with the same fault.
         fingerprint: a hash of all that a template depends on.
@@ -101,7 +102,7 @@ class Verifier:
             for seconds in sorted({seconds for _, seconds in validation.rounds})
         ]
         scorer = scorers[config.verification.comparison, config.verification.normalise]
-        seen = {each.origin: each.subject for each in (*training.owned, *validation.owned)}
+        seen = {key: e.subject for e in (*fold.train, *fold.validation) for key in (e.origin, opening_of(e))}
         thresholds = Thresholds.fit(encoded, scorer, config.seed)
         known = [each.strangeness for each in (cohort, encoded.encoding) if each.strangeness is not None]
         strangest = _ROOM_FOR_STRANGERS * float(np.percentile(np.concatenate(known), 99)) if known else 0.0
@@ -125,6 +126,9 @@ class Verifier:
         parts = self.inputs, self.encoder.description(), self.thresholds.impostors, self.thresholds.people
         described = _Described(*parts, self.comparisons, self.seen, self.strangest, self.fingerprint)
         folder.write_json("model.json", dataclasses.asdict(described))
+
+    def has_seen(self, recording: Recording) -> bool:
+        return recording.origin in self.seen or opening_of(recording) in self.seen
 
     def sample(self, recordings: Sequence[Recording]) -> Sample:
         self.inputs.check(recordings)

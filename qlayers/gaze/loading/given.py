@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,12 +14,15 @@ from qlayers.files.errors import FRAME, InputError
 from qlayers.files.headers import is_among
 from qlayers.files.messages import noting
 from qlayers.files.paths import PathLike, given_path
+from qlayers.files.tables import flat_frame
 from qlayers.gaze.channels import mean_gaze
 from qlayers.gaze.geometry import with_screen
 from qlayers.gaze.loading.cache import RecordingCache
 from qlayers.gaze.loading.datasets import as_dataset, read_dataset
 from qlayers.gaze.loading.manifests import read_manifest
 from qlayers.gaze.loading.opening import Opener
+from qlayers.gaze.names import LABELS
+from qlayers.gaze.readers.formats import format_of
 from qlayers.gaze.readers.frames import ARRAYS, frame_sitting, from_frame, is_from_to_frame
 from qlayers.gaze.recording import Dataset, Recording
 from qlayers.gaze.resampling import evenly_spaced, rows_after_pauses
@@ -76,17 +80,35 @@ def read_given(
                 else:
                     recordings += _of_frame(source, opener, labelled=labelled)
         opener.settle(recordings, "--data")
-        return as_dataset(_numbered(recordings), None, labelled=labelled)
+        return as_dataset(_named_apart(recordings), None, labelled=labelled)
 
 
 def _of_frame(frame: pd.DataFrame, opener: Opener, *, labelled: bool) -> list[Recording]:
+    columns, has = opener.settings.columns, is_among([str(name) for name in flat_frame(frame).columns])
     if is_from_to_frame(frame):
-        return [_as_if_read(from_frame(frame, even=opener.even), opener)]
-    names, columns = [str(name) for name in frame.columns], opener.settings.columns
-    positions = [columns.x or "x", columns.left_x or "left_x", columns.right_x or "right_x"]
-    if any(map(is_among(["path"]), names)) and not any(map(is_among(positions), names)):
-        return read_manifest(frame, dataclasses.replace(opener, cache=RecordingCache()), labelled=labelled)
+        if not any(has(getattr(columns, role)) for role in ("trial", *LABELS, "message", "event")):
+            return [_as_if_read(from_frame(frame, even=opener.even), opener)]
+        columns = columns.model_copy(update={"time_unit": columns.time_unit or "s"})
+    if not (columns.describes_a_table and any(has(getattr(columns, x) or x) for x in ("x", "left_x", "right_x"))):
+        if has("path"):
+            return read_manifest(frame, dataclasses.replace(opener, cache=RecordingCache()), labelled=labelled)
+        if (exported := _of_export(frame, opener)) is not None:
+            return exported
     return opener.trials(frame_sitting(frame, columns, FRAME), Path(FRAME))
+
+
+def _of_export(frame: pd.DataFrame, opener: Opener) -> list[Recording] | None:
+    """A tracker's table that pandas has read, if it is one. The readers take files, so it is one for a moment."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, table = Path(folder, f"{FRAME}.csv"), flat_frame(frame)
+        table[:1].to_csv(file, sep="\t", index=False)
+        if (format := format_of(file, opener.settings.columns, listed=True)) is None:
+            return None
+        table.to_csv(file, sep="\t", index=False, float_format="%.17g")
+        try:
+            return opener.trials(opener.open(file, FRAME, format), file)
+        except InputError as error:
+            raise InputError(str(error).replace(str(file), f"{FRAME} with its header as line 1")) from None
 
 
 def _as_if_read(recording: Recording, opener: Opener) -> Recording:
@@ -106,9 +128,12 @@ def _as_if_read(recording: Recording, opener: Opener) -> Recording:
     return with_screen(recording, opener.settings.screen)
 
 
-def _numbered(recordings: Sequence[Recording]) -> list[Recording]:
+def _named_apart(recordings: Sequence[Recording]) -> list[Recording]:
     """A name stands for a file, so different gaze must not share the name that it got for want of one."""
-    unnamed = [each for each in recordings if each.path in (FRAME, ARRAYS)]
-    numbers = {origin: number for number, origin in enumerate(dict.fromkeys(each.origin for each in unnamed), 1)}
-    names = {each: f"{each.path} {numbers[each.origin]}" for each in unnamed if len(numbers) > 1}
-    return [dataclasses.replace(each, path=names[each]) if each in names else each for each in recordings]
+    unnamed = {each.origin for each in recordings if each.path in (FRAME, ARRAYS)}
+    return [
+        dataclasses.replace(each, path=f"{each.path} {each.origin[:8]}")
+        if len(unnamed) > 1 and each.path in (FRAME, ARRAYS)
+        else each
+        for each in recordings
+    ]
