@@ -73,7 +73,7 @@ def _checked(sequence: ArrayLike) -> Int[Array, "*batch L"]:
 
 def _sweep_along(
     potentials: Potentials, length: Int[Array, ""], sequence: Int[Array, " L"], semiring: Sum
-) -> tuple[Sweep, Edges, Int[Array, " L*modes"]]:
+) -> tuple[Sweep, Edges, Int[Array, " pairs"]]:
     """Also returns the edges between (position, mode) pairs, and the original state of each pair."""
     sizes, parts = sizes_of(potentials), given_parts(potentials)
     sequence = sequence[jnp.argsort(sequence < 0, stable=True)]

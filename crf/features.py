@@ -38,7 +38,7 @@ def segment_features(
 
 def pool_segments(
     x: Float[ArrayLike, "*batch T F"],
-    starts: Bool[ArrayLike, "*#batch T"],
+    starts: Bool[ArrayLike, "*#batch T"] | Int[ArrayLike, "*#batch T"],
     reductions: str | Sequence[str] = "mean",
     *,
     num_segments: int | None = None,

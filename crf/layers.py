@@ -62,10 +62,10 @@ class SemiMarkovCRF(nnx.Module):
 
     def __call__(
         self,
-        frame: Float[Array, "*batch T C"] | None = None,
+        frame: Float[Array | np.ndarray, "*batch T C"] | None = None,
         *,
-        segment: Float[Array, "*batch T K C"] | None = None,
-        boundary: Float[Array, "*batch T C"] | None = None,
+        segment: Float[Array | np.ndarray, "*batch T K C"] | None = None,
+        boundary: Float[Array | np.ndarray, "*batch T C"] | None = None,
     ) -> Potentials:
         """Joins the scores that depend on the input with the learned ones, and applies the constraints."""
         potentials = Potentials(
@@ -137,7 +137,7 @@ class SemiMarkovHead(nnx.Module):
             else nnx.Linear(in_features, states, use_bias=False, kernel_init=zeros, rngs=rngs)
         )
 
-    def __call__(self, x: Float[Array, "*batch T F"], *, lengths: Lengths = None) -> Potentials:
+    def __call__(self, x: Float[Array | np.ndarray, "*batch T F"], *, lengths: Lengths = None) -> Potentials:
         """`lengths` keeps padding, even NaN, out of the weights' gradients. Queries need it too."""
         if jnp.shape(x)[-1:] != (self.frame.in_features,) or jnp.ndim(x) < 2:
             raise ValueError(f"x has shape {jnp.shape(x)}, but the head needs (..., T, {self.frame.in_features})")

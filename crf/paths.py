@@ -23,9 +23,9 @@ class Segmentation(NamedTuple):
         score: the sum of the potentials that it uses.
     """
 
-    labels: Int[Array, "*batch T"]
-    starts: Bool[Array, "*batch T"]
-    score: Float[Array, "*batch"]
+    labels: Int[Array | np.ndarray, "*batch T"]
+    starts: Bool[Array | np.ndarray, "*batch T"]
+    score: Float[Array | np.ndarray, "*batch"]
 
 
 def trace_back(

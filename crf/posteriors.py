@@ -58,7 +58,7 @@ def expected_use(
     return use
 
 
-def _sum_modes(use: Float[Array, "*shape C"], state_axes: int, sizes: Sizes) -> Float[Array, "*shape L"]:
+def _sum_modes(use: Float[Array, "*by_state C"], state_axes: int, sizes: Sizes) -> Float[Array, "*by_label L"]:
     for axis in range(-state_axes, 0):
         summed = jax.ops.segment_sum(jnp.moveaxis(use, axis, 0), sizes.label_of_state, sizes.labels)
         use = jnp.moveaxis(summed, 0, axis)

@@ -49,16 +49,16 @@ class Potentials:
             to label 1. Left out, states are labels.
     """
 
-    frame: Float[Array, "*#batch T C"] | None = None
-    segment: Float[Array, "*#batch T K C"] | None = None
-    boundary: Float[Array, "*#batch T C"] | None = None
-    duration: Float[Array, "*#batch K C"] | None = None
-    transition: Float[Array, "*#batch C C"] | None = None
-    transition_at: Float[Array, "*#batch T C C"] | None = None
-    start: Float[Array, "*#batch C"] | None = None
-    end: Float[Array, "*#batch C"] | None = None
-    continuation: Float[Array, "*#batch T C"] | None = None
-    overrun: Float[Array, "*#batch C"] | None = None
+    frame: Float[Array | np.ndarray, "*#batch T C"] | None = None
+    segment: Float[Array | np.ndarray, "*#batch T K C"] | None = None
+    boundary: Float[Array | np.ndarray, "*#batch T C"] | None = None
+    duration: Float[Array | np.ndarray, "*#batch K C"] | None = None
+    transition: Float[Array | np.ndarray, "*#batch C C"] | None = None
+    transition_at: Float[Array | np.ndarray, "*#batch T C C"] | None = None
+    start: Float[Array | np.ndarray, "*#batch C"] | None = None
+    end: Float[Array | np.ndarray, "*#batch C"] | None = None
+    continuation: Float[Array | np.ndarray, "*#batch T C"] | None = None
+    overrun: Float[Array | np.ndarray, "*#batch C"] | None = None
     modes: int | Sequence[int] | None = dataclasses.field(default=None, metadata={"static": True})
 
     def __post_init__(self) -> None:

@@ -23,6 +23,8 @@ from crf.semirings import Choice, Sum, Value, finite_or_zero
 # Past this many ring entries over all frames, a gradient recomputes them and does not store them.
 MOST_STORED = 2**25
 _LANES = 8
+# The open segments, by how long they have lasted, and those that have just closed.
+_Carry = tuple[Float[Array, "W C *rows lasted"], Float[Array, "W C *rows"]]
 
 
 class Edges(NamedTuple):
@@ -34,11 +36,11 @@ class Edges(NamedTuple):
 
 
 class Choices(NamedTuple):
-    """What the semiring chose at each frame, for each state."""
+    """What the semiring chose at each frame, for each state. Without transitions, all states are entered alike."""
 
-    entered_from: Choice
-    closed_from: Choice
-    overran_from: Choice
+    entered_from: Int[Array, "*#shape"] | None
+    closed_from: Int[Array, "*shape"] | None
+    overran_from: Int[Array, "*shape"] | None
 
 
 class Total(NamedTuple):
@@ -105,13 +107,13 @@ def _sweep(
 
     # Recomputing this in the backward pass keeps a [C, C] matrix for each frame out of memory.
     @functools.partial(jax.checkpoint, prevent_cse=False)
-    def enter(closed: Value, moves: list[Array], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
+    def enter(closed: Float[Array, "W C *rows"], moves: list[Array], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
         previous = closed[:, :, None] if edges is None else closed[:, edges.sources]
         if moves:
             previous = jnp.broadcast_to(previous, (len(closed), *moves[0].shape[:2], *rows))
         return semiring.plus(functools.reduce(semiring.times, moves, previous), 1, key)
 
-    def step(carry: tuple[Value, Value], now: dict[str, Any]) -> tuple[tuple[Value, Value], tuple[Array, Choices]]:
+    def step(carry: _Carry, now: dict[str, Any]) -> tuple[_Carry, tuple[Array, Choices]]:
         running, closed = carry
         keys = now.get("keys", (None, None, None))
 

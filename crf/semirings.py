@@ -11,6 +11,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 Value = Float[Array, "W *shape"]
+# A value with an axis more, along which lie the alternatives that `plus` merges.
+Alternatives = Float[Array, "W *shape_with_alternatives"]
 # For each of W' traced paths, `alternative * W' + rank`: where the path came from, and its rank there.
 Choice = Int[Array, "W_traced *shape"] | None
 
@@ -38,7 +40,7 @@ class Sum:
         """Adds scores to every path."""
         return value + jnp.broadcast_to(scores, value.shape)
 
-    def plus(self, value: Value, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
+    def plus(self, value: Alternatives, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
         """Merges the alternatives along an axis."""
         return log_sum_exp(value, axis), None
 
@@ -46,7 +48,7 @@ class Sum:
 class Best(Sum):
     """The score of the best path."""
 
-    def plus(self, value: Value, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
+    def plus(self, value: Alternatives, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
         best = value.max(axis, keepdims=True)
         # A CPU does not vectorise argmax. So the index replaces the last bits of the gap to the best, in a minimum.
         gap = lax.stop_gradient(jnp.where(value < best, best - value, 0)).astype(jnp.float32).view(jnp.int32)
@@ -63,7 +65,7 @@ class KBest(Sum):
     def lift(self, scores: Float[Array, "*shape"]) -> Value:
         return jnp.full((self.k, *scores.shape), -jnp.inf, scores.dtype).at[0].set(scores)
 
-    def plus(self, value: Value, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
+    def plus(self, value: Alternatives, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
         candidates = jnp.moveaxis(value, (axis, 0), (-2, -1))
         scores, choice = lax.top_k(lax.collapse(candidates, candidates.ndim - 2), self.k)
         return jnp.moveaxis(scores, -1, 0), jnp.moveaxis(choice, -1, 0)
@@ -78,7 +80,7 @@ class Draws(Sum):
     def lift(self, scores: Float[Array, "*shape"]) -> Value:
         return jnp.broadcast_to(scores, (1 + self.count, *scores.shape))
 
-    def plus(self, value: Value, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
+    def plus(self, value: Alternatives, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
         assert key is not None
         value = jnp.moveaxis(value, axis, 1)
         weights = value[:1] - finite_or_zero(value[:1].max(1, keepdims=True))  # a huge score would round the noise
@@ -97,7 +99,7 @@ class Entropy(Sum):
     def times(self, value: Value, scores: Float[Array, "*#shape"]) -> Value:
         return value + self.lift(jnp.broadcast_to(scores, value.shape[1:]))
 
-    def plus(self, value: Value, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
+    def plus(self, value: Alternatives, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
         value = jnp.moveaxis(value, axis, 1)
         scores, entropies = value
         scores -= finite_or_zero(scores.max(0, keepdims=True))

@@ -1,13 +1,13 @@
 """Global maximum and average pooling, with the masks and the output shape of `quantile_pool`."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from qlayers.masking import masked_mean, prepared
 
 
 def max_pool(
-    x: Float[ArrayLike, "*batch T K"],
+    x: Real[ArrayLike, "*batch T K"],
     *,
     lengths: Int[ArrayLike, "*#batch"] | None = None,
     mask: Bool[ArrayLike, "*#batch T"] | None = None,
@@ -23,7 +23,7 @@ def max_pool(
 
 
 def average_pool(
-    x: Float[ArrayLike, "*batch T K"],
+    x: Real[ArrayLike, "*batch T K"],
     *,
     lengths: Int[ArrayLike, "*#batch"] | None = None,
     mask: Bool[ArrayLike, "*#batch T"] | None = None,

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from qlayers.masking import masked_mean, per_filter, prepared
 
 
 def triangular_histogram_pool(
-    x: Float[ArrayLike, "*batch T K"],
+    x: Real[ArrayLike, "*batch T K"],
     centres: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
     widths: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
     *,
@@ -29,7 +29,7 @@ def triangular_histogram_pool(
 
 
 def gaussian_histogram_pool(
-    x: Float[ArrayLike, "*batch T K"],
+    x: Real[ArrayLike, "*batch T K"],
     centres: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
     widths: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
     *,
@@ -48,9 +48,9 @@ def gaussian_histogram_pool(
 
 def _histogram(
     response: Callable[[Array], Array],
-    x: Float[ArrayLike, "*batch T K"],
-    centres: Float[ArrayLike, "*#K M"],
-    widths: Float[ArrayLike, "*#K M"],
+    x: Real[ArrayLike, "*batch T K"],
+    centres: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
+    widths: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
     lengths: Int[ArrayLike, "*#batch"] | None,
     mask: Bool[ArrayLike, "*#batch T"] | None,
 ) -> Float[Array, "*batch K M"]:

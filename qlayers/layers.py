@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from qlayers.global_pooling import average_pool, max_pool
 from qlayers.histogram import gaussian_histogram_pool, triangular_histogram_pool
@@ -38,7 +38,7 @@ class QuantileLayer(nnx.Module):
 
     def __call__(
         self,
-        x: Float[ArrayLike, "*batch T K"],
+        x: Real[ArrayLike, "*batch T K"],
         *,
         lengths: Int[ArrayLike, "*#batch"] | None = None,
         mask: Bool[ArrayLike, "*#batch T"] | None = None,
@@ -52,7 +52,7 @@ class MaxLayer(nnx.Module):
 
     def __call__(
         self,
-        x: Float[ArrayLike, "*batch T K"],
+        x: Real[ArrayLike, "*batch T K"],
         *,
         lengths: Int[ArrayLike, "*#batch"] | None = None,
         mask: Bool[ArrayLike, "*#batch T"] | None = None,
@@ -65,7 +65,7 @@ class AverageLayer(nnx.Module):
 
     def __call__(
         self,
-        x: Float[ArrayLike, "*batch T K"],
+        x: Real[ArrayLike, "*batch T K"],
         *,
         lengths: Int[ArrayLike, "*#batch"] | None = None,
         mask: Bool[ArrayLike, "*#batch T"] | None = None,
@@ -90,7 +90,7 @@ class _HistogramLayer(nnx.Module):
 
     def __call__(
         self,
-        x: Float[ArrayLike, "*batch T K"],
+        x: Real[ArrayLike, "*batch T K"],
         *,
         lengths: Int[ArrayLike, "*#batch"] | None = None,
         mask: Bool[ArrayLike, "*#batch T"] | None = None,
@@ -117,6 +117,6 @@ class GaussianHistogramLayer(_HistogramLayer):
     _pool = gaussian_histogram_pool
 
 
-def _check_features(x: Float[ArrayLike, "*batch T K"], features: int) -> None:
+def _check_features(x: Real[ArrayLike, "*batch T K"], features: int) -> None:
     if jnp.shape(x)[-1:] != (features,):
         raise ValueError(f"x has shape {jnp.shape(x)}, but the layer needs (..., T, {features})")

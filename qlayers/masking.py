@@ -1,7 +1,10 @@
 """The arguments that all pooling functions share: above all, which samples of a padded batch count."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 
 def as_lengths(lengths: Int[ArrayLike, "*batch"]) -> Int[Array, "*batch"]:
@@ -12,7 +15,7 @@ def as_lengths(lengths: Int[ArrayLike, "*batch"]) -> Int[Array, "*batch"]:
 
 
 def valid_samples(
-    x: Float[Array, "*batch T K"],
+    x: Real[Array | np.ndarray, "*batch T K"],
     lengths: Int[ArrayLike, "*#batch"] | None,
     mask: Bool[ArrayLike, "*#batch T"] | None,
 ) -> Bool[Array, "*batch T"]:
@@ -33,7 +36,7 @@ def valid_samples(
 
 
 def prepared(
-    x: Float[ArrayLike, "*batch T K"],
+    x: Real[ArrayLike, "*batch T K"],
     lengths: Int[ArrayLike, "*#batch"] | None,
     mask: Bool[ArrayLike, "*#batch T"] | None,
 ) -> tuple[Float[Array, "*batch T K"], Bool[Array, "*batch T"], jnp.dtype]:
@@ -45,7 +48,9 @@ def prepared(
     return x.astype(jnp.promote_types(dtype, jnp.float32)), valid_samples(x, lengths, mask), dtype
 
 
-def per_filter(name: str, values: Float[ArrayLike, "*#K M"], x: Float[Array, "*batch T K"]) -> Float[Array, "K M"]:
+def per_filter(
+    name: str, values: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"] | Sequence[float], x: Float[Array, "*batch T K"]
+) -> Float[Array, "K M"]:
     values, filters = jnp.asarray(values), x.shape[-1]
     if values.ndim == 0 or values.shape[:-1] not in ((), (filters,)):
         raise ValueError(f"{name} has shape {values.shape}, but x of shape {x.shape} needs (M,) or ({filters}, M)")

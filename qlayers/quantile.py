@@ -1,17 +1,19 @@
 """Quantile pooling: Equation 10 of Abdelwahab and Landwehr."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from qlayers.masking import per_filter, prepared
 from qlayers.order_statistics import order_statistics
 
 
 def quantile_pool(
-    x: Float[ArrayLike, "*batch T K"],
-    levels: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"],
+    x: Real[ArrayLike, "*batch T K"],
+    levels: Float[ArrayLike, " M"] | Float[ArrayLike, "K M"] | Sequence[float],
     *,
     lengths: Int[ArrayLike, "*#batch"] | None = None,
     mask: Bool[ArrayLike, "*#batch T"] | None = None,

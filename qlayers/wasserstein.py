@@ -56,7 +56,7 @@ def wasserstein_distance(
 
 def _ends(
     quantiles: Float[Array, "*batch K M"], rising: Array, rank: int
-) -> tuple[Float[Array, "*batch K M+1"], Float[Array, "*batch K M+1"]]:
+) -> tuple[Float[Array, "*padded_batch K M+1"], Float[Array, "*padded_batch K M+1"]]:
     """The value at the left and at the right end of each piece."""
     quantiles = jnp.expand_dims(quantiles, range(rank - quantiles.ndim))
     ordered = jnp.take_along_axis(quantiles, jnp.expand_dims(rising, range(rank - 2)), -1)

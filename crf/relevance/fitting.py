@@ -30,7 +30,7 @@ class _Share(NamedTuple):
     """Assignments of about one length, and how much each counts for each copy."""
 
     inputs: Inputs
-    weights: Float[np.ndarray, "A copies"]
+    weights: Float[Array | np.ndarray, "A copies"]
 
 
 def can_learn_from(model: ModelConfig, visits: Visits) -> Bool[np.ndarray, " A"]:

@@ -22,11 +22,11 @@ _VARIANCE_FLOOR = 1e-2  # of z-scored features
 class Inputs(NamedTuple):
     """Z-scored `Visits`, as the model takes them."""
 
-    features: Float[np.ndarray, "A J F"]
-    roles: Int[np.ndarray, "A J"]
-    groups: Int[np.ndarray, "A J"]
-    labels: Int[np.ndarray, "A J"]
-    lengths: Int[np.ndarray, " A"]
+    features: Float[Array | np.ndarray, "A J F"]
+    roles: Int[Array | np.ndarray, "A J"]
+    groups: Int[Array | np.ndarray, "A J"]
+    labels: Int[Array | np.ndarray, "A J"]
+    lengths: Int[Array | np.ndarray, " A"]
 
 
 class VisitCRF(nnx.Module):

@@ -18,7 +18,7 @@ _FEWEST_UNITS = 5
 
 
 # By the name of a fold, a row for each of its inner folds, over the assignments of the split's table.
-HeldOut = dict[str, Bool[np.ndarray, "inner A"]]
+HeldOut = dict[str, Bool[np.ndarray, "inner used"]]
 
 
 def split_assignments(
@@ -36,7 +36,7 @@ def split_assignments(
     groups = table.groupby("fold" if "fold" in table else "split")["assgNo"].agg(list).to_dict()
     split = Split.of(groups, lambda _: {}, by_fold="fold" in table, noun="assignment", source=source)
 
-    def held_out(fold: Fold[int]) -> Bool[np.ndarray, "inner A"]:
+    def held_out(fold: Fold[int]) -> Bool[np.ndarray, "inner used"]:
         """Inner folds keep together what the outer folds do, or else questions."""
         if fold.validation:
             return table["assgNo"].isin(fold.validation).to_numpy()[None]

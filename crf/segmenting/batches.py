@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from crf.segmenting.config import SegmentTrainingConfig
 from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal
@@ -14,10 +14,10 @@ from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal
 class Batch(NamedTuple):
     """It has either `labels` or `orders`."""
 
-    features: Float[np.ndarray, "B T F"]
-    lengths: Int[np.ndarray, " B"]
-    labels: Int[np.ndarray, "B T"] | None = None
-    orders: Int[np.ndarray, "B L"] | None = None
+    features: Float[Array | np.ndarray, "B T F"]
+    lengths: Int[Array | np.ndarray, " B"]
+    labels: Int[Array | np.ndarray, "B T"] | None = None
+    orders: Int[Array | np.ndarray, "B L"] | None = None
 
 
 def padded_length(length: int, period: int) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 
 UNKNOWN = -1  # as `crf.log_prob` takes it
 
@@ -28,8 +28,8 @@ class Signal:
     keys: Mapping[str, Any]
     values: Float[np.ndarray, "T V"]
     frames: Int[np.ndarray, " N"]
-    onsets: Float[np.ndarray, " N"]
-    offsets: Float[np.ndarray, " N"]
+    onsets: Real[np.ndarray, " N"]
+    offsets: Real[np.ndarray, " N"]
     present: Bool[np.ndarray, " N"]
     truth: Int[np.ndarray, " N"]
     order: Int[np.ndarray, " L"] | None = None

@@ -54,7 +54,7 @@ def stencil_reach(rate: float) -> int:
     return max(0, round((_STENCIL * rate - 1) / 2))
 
 
-def derivative(values: Float[np.ndarray, "T 2"], rate: float) -> Float[np.ndarray, "T-1 2"]:
+def derivative(values: Float[np.ndarray, "T 2"], rate: float) -> Float[np.ndarray, "max(T-1,0) 2"]:
     """Per second, at each step. Beside a gap or an end, the stencil shrinks to that step."""
     steps, reach = np.diff(values, axis=0) * rate, stencil_reach(rate)
     padded = np.pad(steps, ((reach, reach), (0, 0)), constant_values=np.nan)
@@ -62,5 +62,5 @@ def derivative(values: Float[np.ndarray, "T 2"], rate: float) -> Float[np.ndarra
     return np.where(np.isnan(smooth), steps, smooth)
 
 
-def _runs(steps: Bool[np.ndarray, " T-1"]) -> Int[np.ndarray, "runs 2"]:
+def _runs(steps: Bool[np.ndarray, " steps"]) -> Int[np.ndarray, "runs 2"]:
     return np.flatnonzero(np.diff(np.pad(steps, 1))).reshape(-1, 2)

@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 
 from qlayers.files.errors import InputError
 
@@ -28,7 +28,7 @@ class Screen:
             if not 0 < getattr(self, name) < np.inf:
                 raise InputError(f"the screen's {name} is {getattr(self, name):g}. Give a positive size.")
 
-    def degrees(self, pixels: Float[np.ndarray, "T 2"]) -> Float[np.ndarray, "T 2"]:
+    def degrees(self, pixels: Real[np.ndarray, "T 2"]) -> Float[np.ndarray, "T 2"]:
         """The angle on each axis, for an eye opposite the centre."""
         centre = (0.5 - self.zero_x, 0.5 - self.zero_y)
         from_centre = (pixels / (self.width_px, self.height_px) - centre) * (self.width_mm, self.height_mm)

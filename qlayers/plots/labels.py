@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import matplotlib
 import numpy as np
 import pandas as pd
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import ArrayLike, Float, Int, Real
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
@@ -44,7 +44,7 @@ def plot_confusion(axes: Axes, counts: pd.DataFrame) -> None:
 def plot_segments(
     axes: Axes,
     values: pd.DataFrame | Float[ArrayLike, "T channels"],
-    labels: Mapping[str, Int[ArrayLike, " T"]],
+    labels: Mapping[str, Int[ArrayLike, " T"] | Sequence[int]],
     *,
     names: Sequence[str] | None = None,
 ) -> None:
@@ -91,7 +91,7 @@ def plot_segments(
     axes.set(xlabel=signal.index.name or "frame", xlim=(onsets[0], offsets[-1]))
 
 
-def plot_durations(axes: Axes, durations: Mapping[str, Float[ArrayLike, " segments"]]) -> None:
+def plot_durations(axes: Axes, durations: Mapping[str, Real[ArrayLike, " _segments"] | Sequence[float]]) -> None:
     """Distributions of the durations of segments. They are cumulative, since bins would alias with whole samples.
 
     Args:

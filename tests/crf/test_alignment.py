@@ -109,7 +109,7 @@ def test_label_sequences_alone_teach_frame_labels_and_two_modes_beat_one():
     assert accuracy[2] > accuracy[1] + 0.1
 
 
-def test_a_sequence_of_floats_is_refused():
+def test_a_sequence_of_floats_is_refused(unchecked_shapes):
     for query in (crf.align, crf.sequence_log_prob):
         with pytest.raises(ValueError, match="labels are integers"):
             query(crf.Potentials(frame=np.zeros((2, 2))), np.array([0.2, 0.9]))

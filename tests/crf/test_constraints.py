@@ -107,7 +107,7 @@ def test_unknown_boundaries_are_summed_out_of_the_likelihood():
     assert_allclose(crf.log_prob(potentials, np.array([0, -1, -1]), starts=np.array([1, -1, -1])), np.log(0.5), 1e-6)
 
 
-def test_pairs_are_not_taken_for_a_matrix():
+def test_pairs_are_not_taken_for_a_matrix(unchecked_shapes):
     with pytest.raises(ValueError, match="Boolean matrix"):
         crf.forbid_transitions(crf.Potentials(frame=np.zeros((3, 2))), [(0, 0), (1, 1)])
     with pytest.raises(ValueError, match="Boolean matrix"):

@@ -47,6 +47,9 @@ def test_given_segments(strict_ranks, seed):
 
 def test_lengths_are_integers_of_any_width():
     assert crf.segment_features(np.ones((300, 1)), 1, lengths=np.uint8(200)).sum() == 200
+
+
+def test_other_lengths_are_refused(unchecked_shapes):
     for lengths in (2.5, np.ones(4, bool)):
         with pytest.raises(ValueError, match="lengths has type"):
             crf.log_partition(crf.Potentials(frame=np.zeros((4, 2))), lengths=lengths)

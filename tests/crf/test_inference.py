@@ -139,7 +139,7 @@ def test_vmap_jvp_and_second_derivatives(float64):
         ({"transition": (3, 3)}, None, "time axis"),
     ],
 )
-def test_wrong_shapes_are_named(parts, lengths, message):
+def test_wrong_shapes_are_named(parts, lengths, message, unchecked_shapes):
     with pytest.raises(ValueError, match=message):
         crf.log_partition(crf.Potentials(**{name: np.zeros(shape) for name, shape in parts.items()}), lengths=lengths)
 

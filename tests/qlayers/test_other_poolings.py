@@ -59,6 +59,10 @@ def test_batch_axes_types_and_transformations(pool, formula):
     assert_allclose(pool(x)[1, 0], formula(X[2, ..., None]), atol=1e-6)
     assert [pool(jnp.asarray(x, kind)).dtype for kind in (jnp.float16, jnp.bfloat16)] == [jnp.float16, jnp.bfloat16]
     assert_array_equal(pool(np.zeros((0, 3))), 0)
+
+
+@every_pool
+def test_a_wrong_mask_is_named(pool, formula, unchecked_shapes):
     with pytest.raises(ValueError, match=r"mask has shape \(4, 10\).*\(4, 11\)"):
         pool(X, mask=MASK[:, :10])
 
@@ -72,6 +76,10 @@ def test_histogram_gradients_match_finite_differences(pool, float64):
 def test_an_infinite_sample_is_in_no_bin(pool):
     share, gradient = jax.value_and_grad(lambda at: pool(np.array([[0], [np.inf]]), at, np.ones(1)).sum())(np.zeros(1))
     assert share == 0.5 and np.isfinite(gradient).all()
+
+
+@both_histograms
+def test_centres_and_widths_that_differ_in_number_are_named(pool, unchecked_shapes):
     with pytest.raises(ValueError, match="centres has 2 bins, but widths has 3"):
         pool(X, np.zeros(2), np.ones(3))
 

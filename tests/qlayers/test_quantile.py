@@ -207,7 +207,7 @@ def test_backward_pass_sorts_bare_values_once():
         ({"x": np.zeros(5)}, r"x .*\(5,\)"),
     ],
 )
-def test_wrong_shapes_are_named(options, message):
+def test_wrong_shapes_are_named(options, message, unchecked_shapes):
     with pytest.raises(ValueError, match=message):
         quantile_pool(**{"x": np.zeros((2, 5, 3)), "levels": [0.5]} | options)
 

@@ -58,6 +58,6 @@ def test_one_level_a_bad_level_and_short_floats():
         ((2, 4), (2, 4), (3,), r"levels has shape \(3,\).*\(2, 4\)"),
     ],
 )
-def test_a_wrong_shape_is_named(a, b, levels, expected):
+def test_a_wrong_shape_is_named(a, b, levels, expected, unchecked_shapes):
     with pytest.raises(ValueError, match=expected):
         wasserstein_distance(np.zeros(a), np.zeros(b), np.zeros(levels))

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 _CHANNELS_PER_FILTER = 3  # with more, slow channels would leak into every filter and drown the movements
 
 
-def sparse_normal(key: Array, shape: tuple[int, ...], dtype: jnp.dtype = jnp.float32) -> Float[Array, "3 C K"]:
+def sparse_normal(key: Array, shape: tuple[int, ...], dtype: jnp.dtype = jnp.float32) -> Float[Array, "width C K"]:
     """Filters of length 1, each on a few random channels."""
     for_weights, for_channels = jax.random.split(key)
     chosen = jax.random.uniform(for_channels, shape[1:]).argsort(0) < _CHANNELS_PER_FILTER

@@ -116,7 +116,7 @@ def test_label_counts_bound_the_best_path_and_the_probabilities():
 
 def test_a_vote_goes_to_the_majority_and_a_tie_to_the_highest_mean():
     members = np.array([[[0.4, 0.3, 0.3]] * 2, [[0.4, 0.3, 0.3], [0.0, 0.6, 0.4]], [[0.0, 0.0, 1.0]] * 2])
-    assert vote([Decisions(each.argmax(-1), each) for each in members]).labels.tolist() == [0, 2]
+    assert vote([Decisions(each.argmax(-1), each) for each in members[:, None]]).labels.tolist() == [[0, 2]]
 
 
 def test_table1_names_every_model_of_the_paper():

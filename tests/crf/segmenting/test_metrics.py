@@ -69,4 +69,4 @@ def test_edit_distance_follows_its_definition(one, other):
             return i + j
         return min(cost(i - 1, j) + 1, cost(i, j - 1) + 1, cost(i - 1, j - 1) + (one[i - 1] != other[j - 1]))
 
-    assert edit_distance(np.array(one), np.array(other)) == cost(len(one), len(other))
+    assert edit_distance(np.array(one, int), np.array(other, int)) == cost(len(one), len(other))

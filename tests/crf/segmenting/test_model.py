@@ -35,7 +35,7 @@ def test_the_loss_sums_out_unknown_labels_and_counts_a_long_event_once():
     network = Network(1, 2, EncoderConfig(levels=0), config, reductions=("max",), repeats=False, rngs=nnx.Rngs(0))
     network.frame.kernel[...] = np.array([[1.0, -1]])
     x, labels = RNG.normal(size=6), np.array([0, 0, 0, -1, 1, -1])
-    batch = Batch(x[None, :, None], np.array([6]), labels[None])
+    batch = jax.device_put(Batch(x[None, :, None], np.array([6]), labels[None]))
     loss = jax.jit(lambda network: negative_log_likelihood(network(batch.features, batch.lengths), batch))(network)
     paths = np.array(list(itertools.product((0, 1), repeat=6)))
     scores, fitting = (1 - 2 * paths) @ x, ((paths == labels) | (labels < 0)).all(1)

@@ -117,7 +117,7 @@ def test_accuracy_stands_beside_the_folds_the_paper_and_the_baselines(axes):
         (plot_det, [pd.DataFrame({"subject": []})], "verification run"),
     ],
 )
-def test_the_wrong_input_is_named(axes, plot, arguments, message):
+def test_the_wrong_input_is_named(axes, plot, arguments, message, unchecked_shapes):
     with pytest.raises(ValueError, match=message):
         plot(axes, *arguments)
 

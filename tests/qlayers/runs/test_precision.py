@@ -1,6 +1,7 @@
 """Convolutions in bfloat16, against float32."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -33,24 +34,25 @@ def identifying(precision, **network):
 
 
 def table1(precision):
-    return identifying(precision)(X)
+    return identifying(precision)(jnp.asarray(X))
 
 
 def ekyt(precision):
     description = {"mean": 0.0, "deviation": 1.0, "mask_missing": True}
     network = EkytEncoder.untrained(description, 250, BiometricsConfig(precision=precision)).network
-    return network(X, VALID, training=True), nnx.state(network)
+    return network(*jax.device_put((X, VALID)), training=True), nnx.state(network)
 
 
 def verify(precision):
     config = BiometricsConfig(precision=precision, network={"filters": 4}, verification={"members": 1})
-    return QuantileEncoder.untrained({"scaling": SCALING, "saccade_share": 0.0}, 250, config).network.filters(X, VALID)
+    network = QuantileEncoder.untrained({"scaling": SCALING, "saccade_share": 0.0}, 250, config).network
+    return network.filters(*jax.device_put((X, VALID)))
 
 
 def segmenting(precision):
     config = EventsConfig(precision=precision, encoder={"levels": 2, "depth": 1})
     network = Segmenter.untrained(GazeFront(250, True, 1, False, 0), ("a", "b"), config, repeats=False).network
-    return network(np.tile(X, 4), VALID.sum(1)), nnx.state(network, nnx.Param)
+    return network(jnp.tile(X, 4), jnp.sum(VALID, 1)), nnx.state(network, nnx.Param)
 
 
 def equations(jaxpr):
@@ -79,14 +81,14 @@ def test_features_stay_within_the_rounding_and_training_follows_float32():
         identifying(precision, architecture="wide", filters=8, quantiles=4, dropout=0)
         for precision in ("float32", "bfloat16")
     ]
-    features = jax.jit(lambda network: network.features(X, VALID, VALID).reshape(4, -1, 4)[:, 2:])
+    features = jax.jit(lambda network: network.features(*jax.device_put((X, VALID, VALID))).reshape(4, -1, 4)[:, 2:])
     exact, rounded = map(features, networks)
     # No quantile moves further than the sample that moves most.
     taps = sliding_window_view(np.pad(np.abs(X), ((0, 0), (1, 1), (0, 0))), 3, 1)
     largest = np.einsum("btcw,wck->btk", taps, np.abs(networks[0].conv.kernel[...])).max(1)
     assert (rounded != exact).any() and (np.abs(rounded - exact) <= OF_A_CONVOLUTION * largest[..., None]).all()
 
-    batch = stack([Example(X[row] * (1 + row % 2), VALID[row], row % 2) for row in range(4)], 4, 64)
+    batch = jax.device_put(stack([Example(X[row] * (1 + row % 2), VALID[row], row % 2) for row in range(4)], 4, 64))
 
     @jax.jit
     def step(network):

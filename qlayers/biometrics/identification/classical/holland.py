@@ -21,7 +21,7 @@ class Holland(ClassicalMethod):
 
     templates: Float[np.ndarray, " values"]
     sizes: Int[np.ndarray, "people features"]
-    weights: Float[np.ndarray, " features"]
+    weights: Float[np.ndarray, " features"] | Float[np.ndarray, "0"]  # none until the templates have been tried
 
     @classmethod
     def candidates(cls, training: Labelled, validation: Labelled, seed: int) -> Iterator[tuple[Settings, Self]]:

@@ -43,8 +43,8 @@ class Kinnunen(ClassicalMethod):
 
     window_seconds: Float[np.ndarray, ""]
     weights: Float[np.ndarray, " components"]
-    means: Float[np.ndarray, "1+people components bins"]
-    variances: Float[np.ndarray, "1+people components bins"]
+    means: Float[np.ndarray, "background_and_people components bins"]
+    variances: Float[np.ndarray, "background_and_people components bins"]
 
     @classmethod
     def candidates(cls, training: Labelled, validation: Labelled, seed: int) -> Iterator[tuple[Settings, Self]]:

@@ -24,10 +24,10 @@ class Example(NamedTuple):
 class Batch(NamedTuple):
     """Filler rows have length 0."""
 
-    inputs: Float[np.ndarray, "B T channels"]
-    mask: Bool[np.ndarray, "B T"]
-    lengths: Int[np.ndarray, " B"]
-    people: Int[np.ndarray, " B"]
+    inputs: Float[Array | np.ndarray, "B T channels"]
+    mask: Bool[Array | np.ndarray, "B T"]
+    lengths: Int[Array | np.ndarray, " B"]
+    people: Int[Array | np.ndarray, " B"]
 
 
 def padded_length(length: int) -> int:

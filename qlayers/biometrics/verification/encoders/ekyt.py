@@ -33,7 +33,7 @@ _GROWTH, _DIMENSIONS = 32, 128
 _FASTEST = 1000.0  # degrees a second
 _CROSS_ENTROPY_WEIGHT = 0.1
 
-_Batch = tuple[Float[np.ndarray, "B T 2"], Bool[np.ndarray, "B T"], Int[np.ndarray, " B"]]
+_Batch = tuple[Float[Array | np.ndarray, "B T 2"], Bool[Array | np.ndarray, "B T"], Int[Array | np.ndarray, " B"]]
 
 
 class EkytNetwork(nnx.Module):

@@ -22,7 +22,7 @@ _GAIN_JITTER, _SHEAR_JITTER = 0.08, 0.04
 _NOISY_SHARE = 0.5  # of the groups; their positions get noise of up to a usual step
 
 Saccades = Float[np.ndarray, "saccades STEPS 2"]
-Batch = tuple[Float[np.ndarray, "members B group STEPS 2"], Int[np.ndarray, "members B"]]
+Batch = tuple[Float[Array | np.ndarray, "members B group STEPS 2"], Int[Array | np.ndarray, "members B"]]
 
 
 class _Block(nnx.Module):
@@ -135,5 +135,5 @@ class SaccadeBatches:
         return steps, 2 * self.owners[chosen] + mirrored
 
 
-def _joined(saccades: Sequence[Saccades]) -> Saccades:
+def _joined(saccades: Sequence[Float[np.ndarray, "_some STEPS 2"]]) -> Saccades:
     return np.concatenate([np.zeros((0, STEPS, 2), np.float32), *saccades])

@@ -7,7 +7,7 @@ from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 
 from qlayers.runs import intervals
 from qlayers.runs.intervals import Interval
@@ -38,7 +38,7 @@ class Curve:
     frr: Float[np.ndarray, " thresholds"]
 
     @classmethod
-    def of(cls, trials: Trials, weights: Float[np.ndarray, " pairs"] | None = None) -> Self:
+    def of(cls, trials: Trials, weights: Real[np.ndarray, " pairs"] | None = None) -> Self:
         order = np.argsort(-trials.scores, kind="stable")
         genuine, weights = trials.genuine[order], np.ones(len(order)) if weights is None else weights[order]
         last_of_tie = np.append(np.diff(trials.scores[order]) != 0, True)
@@ -57,7 +57,7 @@ class Curve:
         return float(self.frr[np.searchsorted(self.far, far * (1 + 1e-9), "right") - 1])
 
 
-def d_prime(trials: Trials, weights: Float[np.ndarray, " pairs"] | None = None) -> float:
+def d_prime(trials: Trials, weights: Real[np.ndarray, " pairs"] | None = None) -> float:
     """The distance between the mean genuine and impostor scores, in their pooled deviation."""
     weights = np.ones(len(trials.scores)) if weights is None else weights
     kinds = [(trials.scores[kind], weights[kind]) for kind in (trials.genuine, ~trials.genuine)]
@@ -78,7 +78,7 @@ def measure(trials: Trials, seed: int) -> dict[str, Any]:
     genuine, first = trials.genuine, _ranked_first(trials)
     fars = [far for far in FALSE_ACCEPTANCES if resolves(far, int((~genuine).sum()))]
 
-    def measures(weights: Float[np.ndarray, " pairs"]) -> list[float]:
+    def measures(weights: Real[np.ndarray, " pairs"]) -> list[float]:
         curve, rank_1 = Curve.of(trials, weights), float(np.average(first, weights=weights[genuine]))
         return [curve.eer, rank_1, d_prime(trials, weights), *map(curve.frr_at, fars)]
 

@@ -116,15 +116,16 @@ def test_holland_weighs_the_feature_that_differs():
 def test_the_ks_statistic_is_scipys(probe, template):
     with np.errstate(all="ignore"):
         expected = stats.ks_2samp(probe, template, method="asymp").statistic
-    assert ks_statistic(np.sort(probe), np.sort(template)) == pytest.approx(expected)
+    assert ks_statistic(np.sort(np.float64(probe)), np.sort(np.float64(template))) == pytest.approx(expected)
 
 
 def test_rigas_measures_vigour_and_acceleration():
     amplitudes = np.linspace(1, 20, 30)
     assert fit_main_sequence(amplitudes, 500 * (1 - np.exp(-amplitudes / 7))) == pytest.approx(7, rel=1e-3)
-    x = np.cumsum([0, 0, 0, 1, 2, 3, 0, 0, 0])  # at 10 Hz: up by 100°/s² three times, and down by 300°/s² once
+    x = np.cumsum([0.0, 0, 0, 1, 2, 3, 0, 0, 0])  # at 10 Hz: up by 100°/s² three times, and down by 300°/s² once
     saccade = Recording(np.column_stack([x, -x]), MEAN_GAZE, 10, "", "", in_saccade=np.isin(x, [1, 3]))
-    features = Rigas(*[None] * 3, saturation=np.array([6, 3])).features(find_events(saccade))
+    nobody = np.zeros(0), np.zeros((0, 0), int), np.zeros(0)
+    features = Rigas(*nobody, saturation=np.array([6.0, 3])).features(find_events(saccade))
     vigours = 30 / (1 - np.exp([-1, -2]))
     assert_allclose(np.ravel(features[4:]), [0.2, 0.3, 6, 6, 20, 20, 30, 30, *vigours, 150, 150, 1 / 3, 1 / 3])
 

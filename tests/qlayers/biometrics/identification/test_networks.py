@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -34,7 +35,7 @@ def test_parameter_counts_of_table_1():
 
 
 def test_equation_11():
-    assert_allclose(parametric_relu(np.array([-2.0, 0, 3]), 0.25), [-1.5, 0, 3])
+    assert_allclose(parametric_relu(jnp.array([-2.0, 0, 3]), jnp.array(0.25)), [-1.5, 0, 3])
 
 
 def test_paper_recipe_has_the_papers_settings():
@@ -113,7 +114,7 @@ def test_histograms_give_dropout_no_constant_to_turn_into_noise(aggregation):
 
 
 def test_intermediate_pooling_takes_the_larger_of_each_pair():
-    x, real = np.array([[-3.0, -1, -2, -5, -7, 9]])[..., None], np.arange(6)[None] < 5
+    x, real = jnp.array([[-3.0, -1, -2, -5, -7, 9]])[..., None], jnp.arange(6)[None] < 5
     assert pair_maxima(x, real).ravel().tolist() == pair_maxima(x[:, :5], real[:, :5]).ravel().tolist() == [-1, -2, -7]
 
 
@@ -130,7 +131,7 @@ def test_wide_features_are_band_means_of_quantiles():
         "tcw,wck->tk", np.lib.stride_tricks.sliding_window_view(np.pad(x, ((1, 1), (0, 0))), 3, 0), kernel
     )
     quantiles = np.quantile(np.hstack([x, filtered])[mask], [1 / 8, 3 / 8, 5 / 8, 7 / 8], axis=0).T
-    features = network.features(x[None], np.ones((1, 30), bool), mask[None])
+    features = network.features(*jax.device_put((x[None], np.ones((1, 30), bool), mask[None])))
     assert_allclose(features[0], quantiles.reshape(-1, 2).mean(1), atol=1e-5)
 
 

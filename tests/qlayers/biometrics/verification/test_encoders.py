@@ -84,7 +84,7 @@ def test_the_filters_quantiles_are_those_of_numpy(rate):
         np.quantile(row[kept], LEVELS, axis=0).T if kept.any() else np.zeros((8, len(LEVELS)))
         for row, kept in zip(outputs, counted[:, :: bank.stride], strict=True)
     ]
-    assert_allclose(bank(x, counted), expected, atol=1e-4)
+    assert_allclose(bank(*jax.device_put((x, counted))), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("comparison", ["cosine", "wasserstein"])

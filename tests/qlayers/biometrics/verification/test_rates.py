@@ -15,7 +15,8 @@ TIED = st.lists(st.integers(0, 6), min_size=1, max_size=25)
 
 def trials(genuine, impostor):
     scores = np.array([*genuine, *impostor], float)
-    return Trials(scores, np.zeros(len(scores), int), np.arange(len(scores)) >= len(genuine), np.arange(len(scores)))
+    probing = np.repeat([0, 1], [len(genuine), len(impostor)])
+    return Trials(scores, np.zeros(len(scores), int), probing, np.arange(len(scores)))
 
 
 def all_against_all(scores):
