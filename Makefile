@@ -2,6 +2,8 @@ PYTHON ?= python3
 # Set EXTRAS=cuda13, EXTRAS=tpu or EXTRAS= to choose otherwise.
 EXTRAS ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo cuda12)
 BIN := .venv/bin
+# The tests' workers share the GPU and the cores.
+TESTING := XLA_PYTHON_CLIENT_PREALLOCATE=false OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
 .PHONY: demo test docs dist install bench
 
@@ -16,10 +18,8 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
-	@# The suite mostly waits for the compiler.
-	JAX_DISABLE_MOST_OPTIMIZATIONS=1 XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/mypy & types=$$!; $(TESTING) $(BIN)/pytest -q -n 2; tests=$$?; wait $$types && exit $$tests
 
 # In an environment of its own: pytorch-crf installs a stray package named crf, which hides ours outside this folder.
 bench: build/bench/installed
