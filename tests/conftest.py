@@ -57,3 +57,9 @@ def refusal(capsys):
 @pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def undrawn_plots(monkeypatch):
+    """For runs whose report nobody reads, of a kind whose plots another test draws."""
+    monkeypatch.setattr("qlayers.runs.report._image", lambda *_: "")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 import typing
 from importlib.machinery import SourceFileLoader
 
@@ -22,18 +23,33 @@ def checked(function):
     function.__annotations__ = shaped = _shaped_annotations(function)
     if not shaped:
         return function
-    check, names = _check(function), list(inspect.signature(function).parameters)
+    check, names, passed = _check(function), list(inspect.signature(function).parameters), set()
 
     def checking(*arguments, **keywords):
         given = dict(zip(names, arguments, strict=False)) | keywords
         values = [given[name] for name in shaped if name in given]
+        # jaxtyping hands the result over as a further keyword.
+        if (outline := (tuple(given), _outline((*values, *keywords.values())))) in passed:
+            return
         if function.__name__ != "__init__" or not _is_pytree_dataclass(type(arguments[0])):
             _check_named_tuples([*values, check(*arguments, **keywords)])
         # JAX also builds these around placeholders, such as the axes of `vmap`.
         elif all(isinstance(leaf, jax.Array | np.ndarray) for leaf in jax.tree.leaves(values)):
             check(*arguments, **keywords)
+        passed.add(outline)
 
     return checking
+
+
+def _outline(value):
+    """All that a check looks at, so that one which has passed need not be repeated."""
+    if isinstance(value, np.ndarray | jax.Array):
+        return type(value), value.shape, value.dtype
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, list | dict):
+        return type(value), *map(_outline, itertools.islice(value.values() if isinstance(value, dict) else value, 1))
+    return type(value)
 
 
 def _shaped_annotations(function):

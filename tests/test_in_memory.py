@@ -14,7 +14,10 @@ from crf.relevance.simulator import simulate_challenge
 from crf.signals.simulator import simulate_sequences
 from qlayers import InputError, biometrics, gaze
 
-pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.filterwarnings("ignore::qlayers.InputWarning")]
+pytestmark = [
+    pytest.mark.usefixtures("in_tmp_path", "undrawn_plots"),
+    pytest.mark.filterwarnings("ignore::qlayers.InputWarning"),
+]
 
 LINEAR = {"encoder.levels": 0, "model.kind": "softmax", "training.steps": 3, "training.evaluations": 1}
 LINEAR |= {"training.crop": 64, "training.batch_frames": 256}

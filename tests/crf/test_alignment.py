@@ -104,7 +104,9 @@ def test_label_sequences_alone_teach_frame_labels_and_two_modes_beat_one():
             (train_on_label_sequences(modes, seed, signals, sequences) for seed in range(3)),
             key=lambda run: run[0],
         )
-        accuracy[modes] = np.mean(crf.viterbi(head(unseen)).labels == truth)
+        accuracy[modes] = np.mean(
+            np.asarray(nnx.jit(lambda head, x: crf.viterbi(head(x)).labels)(head, unseen)) == truth
+        )
     assert accuracy[2] >= 0.9
     assert accuracy[2] > accuracy[1] + 0.1
 

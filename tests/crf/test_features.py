@@ -57,8 +57,8 @@ def test_other_lengths_are_refused(unchecked_shapes):
 
 def test_gradients(float64):
     x, starts = np.random.default_rng(0).normal(size=(6, 3)), np.arange(6) % 2 == 0
-    check_grads(lambda x: crf.segment_features(x, 3, KINDS, lengths=5), (x,), order=1)
-    check_grads(lambda x: crf.pool_segments(x, starts, KINDS, lengths=5), (x,), order=1)
+    check_grads(jax.jit(lambda x: crf.segment_features(x, 3, KINDS, lengths=5)), (x,), order=1)
+    check_grads(jax.jit(lambda x: crf.pool_segments(x, starts, KINDS, lengths=5)), (x,), order=1)
 
 
 def test_late_segments_of_a_long_signal_stay_precise():
@@ -83,7 +83,8 @@ def test_head_applies_its_constraints_and_trains_past_nan_padding():
         "forbidden": np.arange(9).reshape(3, 3) == 5,
     }
     head = crf.SemiMarkovHead(3, 3, 4, reductions=KINDS, rngs=nnx.Rngs(0), **options)
-    rows = crf.to_segments(crf.sample(head(x, lengths=lengths), jax.random.key(0), 200, lengths=lengths))[0]
+    potentials = nnx.jit(lambda head, x: head(x, lengths=lengths))(head, x)
+    rows = crf.to_segments(crf.sample(potentials, jax.random.key(0), 200, lengths=lengths))[0]
     durations = [{end - start for row in rows for start, end, label in row if label == each} for each in range(3)]
     assert min(durations[0]) == 2 and max(durations[0]) > 4 and durations[1] == durations[2] == {2, 3}
     assert {(a[2], b[2]) for row in rows for a, b in itertools.pairwise(row)} == {

@@ -86,7 +86,7 @@ def test_batch_axes_broadcast_with_ragged_lengths():
     frame, duration = rng.normal(size=(2, 3, T, C)), rng.normal(size=(2, 1, 3, C))
     potentials, lengths = shared.replace(frame=frame, duration=duration), np.array([4, 2, 0])
     totals, paths = crf.log_partition(potentials, lengths=lengths), crf.viterbi(potentials, lengths=lengths)
-    transitions = crf.marginals(potentials, lengths=lengths).transition
+    totals, paths, transitions = jax.device_get((totals, paths, crf.marginals(potentials, lengths=lengths).transition))
     for i, j in np.ndindex(2, 3):
         every = enumerate_all(shared.replace(frame=frame[i, j], duration=duration[i, 0]), lengths[j])
         assert_allclose(totals[i, j], log_total(every), atol=1e-5)

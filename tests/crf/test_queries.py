@@ -37,7 +37,8 @@ def test_modes_must_add_up_to_the_states():
 @given(problems())
 def test_k_best(problem):
     potentials, length, _ = problem
-    every, paths = enumerate_all(potentials, length), crf.k_best(potentials, 7, lengths=length, by_state=True)
+    every = enumerate_all(potentials, length)
+    paths = jax.device_get(crf.k_best(potentials, 7, lengths=length, by_state=True))
     assert_allclose(paths.score, ([each.score for each in every] + [-np.inf] * 7)[:7], atol=1e-5)
     score_of = {(each.states, each.starts): each.score for each in every}
     found = [

@@ -33,15 +33,19 @@ every_pool = pytest.mark.parametrize(("pool", "formula"), POOLS.values(), ids=PO
 both_histograms = pytest.mark.parametrize("pool", [qlayers.triangular_histogram_pool, qlayers.gaussian_histogram_pool])
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def pooled_and_gradient(pool, x):
+    pooled, pullback = jax.vjp(lambda x: pool(x, lengths=LENGTHS, mask=MASK), x)
+    return pooled, *pullback(jnp.ones_like(pooled))
+
+
 @every_pool
 @pytest.mark.parametrize("junk", [np.nan, np.inf])
 def test_only_valid_samples_count(pool, formula, junk):
-    x = np.where(VALID[..., None], X, junk)
-    pooled, pullback = jax.vjp(lambda x: pool(x, lengths=LENGTHS, mask=MASK), x)
+    pooled, gradient = jax.device_get(pooled_and_gradient(pool, np.where(VALID[..., None], X, junk)))
     for row in range(3):
         assert_allclose(pooled[row], formula(X[row, VALID[row], :, None]), atol=1e-6)
     assert_array_equal(pooled[3], 0)
-    (gradient,) = pullback(jnp.ones_like(pooled))
     assert np.isfinite(gradient).all() and not gradient[~VALID].any() and gradient.any()
 
 
@@ -69,12 +73,14 @@ def test_a_wrong_mask_is_named(pool, formula, unchecked_shapes):
 
 @both_histograms
 def test_histogram_gradients_match_finite_differences(pool, float64):
-    check_grads(functools.partial(pool, mask=MASK), (X, *BINS.values()), order=1, eps=1e-7)
+    arguments = tuple(map(np.copy, (X, *BINS.values())))  # JAX remembers an array that it once rounded to float32
+    check_grads(jax.jit(functools.partial(pool, mask=MASK)), arguments, order=1, eps=1e-7)
 
 
 @both_histograms
 def test_an_infinite_sample_is_in_no_bin(pool):
-    share, gradient = jax.value_and_grad(lambda at: pool(np.array([[0], [np.inf]]), at, np.ones(1)).sum())(np.zeros(1))
+    with_gradient = jax.jit(jax.value_and_grad(lambda at, x: pool(x, at, np.ones(1)).sum()))
+    share, gradient = with_gradient(np.zeros(1), np.array([[0], [np.inf]]))
     assert share == 0.5 and np.isfinite(gradient).all()
 
 

@@ -23,8 +23,11 @@ def column(*values):
     return jnp.array(values, jnp.float32)[:, None]
 
 
+compiled_gradients = jax.jit(jax.grad(lambda x, levels, **options: quantile_pool(x, levels, **options).sum(), (0, 1)))
+
+
 def gradients(x, levels, **options):
-    return jax.grad(lambda x, levels: quantile_pool(x, levels, **options).sum(), (0, 1))(x, jnp.asarray(levels))
+    return compiled_gradients(x, jnp.asarray(levels), **options)
 
 
 @given(samples)
@@ -69,7 +72,7 @@ def test_gradients_agree_with_finite_differences(seed):
 
 def test_second_derivatives(float64):
     x = np.random.default_rng(0).normal(size=(7, 2))
-    check_grads(lambda x, r: quantile_pool(x, r) ** 2, (x, np.array([0.1, 0.6])), order=2, eps=1e-6)
+    check_grads(jax.jit(lambda x, r: quantile_pool(x, r) ** 2), (x, np.array([0.1, 0.6])), order=2, eps=1e-6)
 
 
 def test_lengths_and_mask_both_apply():
@@ -171,7 +174,7 @@ def test_many_filters_with_ties_padding_and_nan(steps, filters):
     x[..., ::2] = (x[..., ::2] * rng.uniform(0.3, 30, filters)[::2]).round()
     x[0, 0, 3], x[1, steps // 2 + 1 :] = np.nan, np.nan
     lengths, levels = np.array([steps, steps // 2 + 1]), np.float32([0, 1 / 8, 0.5, 43 / 64, 1])
-    pooled, gradient = quantile_pool(x, levels, lengths=lengths), jax.jit(gradients)(x, levels, lengths=lengths)[0]
+    pooled, gradient = quantile_pool(x, levels, lengths=lengths), gradients(x, levels, lengths=lengths)[0]
     for row, length in enumerate(lengths):
         real = x[row, :length]
         assert_allclose(np.asarray(pooled)[row], np.quantile(real, levels, axis=0).T, atol=1e-5)
@@ -192,7 +195,7 @@ def test_many_filters_under_vmap_and_jvp_in_float64(float64):
 
 
 def test_backward_pass_sorts_bare_values_once():
-    compiled = jax.jit(gradients).lower(jnp.ones((2, 50, 3)), jnp.array([0.5])).compile().as_text()
+    compiled = compiled_gradients.lower(jnp.ones((2, 50, 3)), jnp.array([0.5])).compile().as_text()
     (sort,) = [line for line in compiled.splitlines() if " sort(" in line]
     assert "= s32[" in sort
 

@@ -9,6 +9,7 @@ from scipy import stats
 from qlayers import quantile_pool, wasserstein_distance
 
 pytestmark = pytest.mark.usefixtures("strict_ranks")
+compiled = jax.jit(wasserstein_distance, static_argnames="order")
 
 
 @pytest.mark.parametrize("order", [1, 2])
@@ -20,14 +21,13 @@ def test_it_is_the_integral_for_levels_in_any_order(order):
         rising = levels[k].argsort()
         gap = np.interp(grid, levels[k, rising], (a[i, 0, k] - b[j, k])[rising])
         expected[i, j, k] = np.mean(np.abs(gap) ** order) ** (1 / order)
-    compiled = jax.jit(wasserstein_distance, static_argnames="order")
     assert_allclose(compiled(a, b, levels, order=order), expected, rtol=1e-4)
 
 
 def test_recordings_of_two_lengths_agree_with_scipy():
     rng, levels = np.random.default_rng(0), np.linspace(0, 1, 1000)
     short, long = rng.normal(size=(2000, 1)), rng.exponential(size=(7000, 1))
-    distance = wasserstein_distance(quantile_pool(short, levels), quantile_pool(long, levels), levels)
+    distance = compiled(quantile_pool(short, levels), quantile_pool(long, levels), levels)
     assert_allclose(distance, [stats.wasserstein_distance(short[:, 0], long[:, 0])], rtol=0.005)
 
 

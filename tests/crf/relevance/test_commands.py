@@ -16,7 +16,7 @@ from crf.relevance.simulator import simulate_challenge
 from qlayers import InputError, biometrics
 from qlayers.gaze.loading.given import given_sources
 
-pytestmark = pytest.mark.usefixtures("in_tmp_path")
+pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.unoptimised]
 QUICK = {"training.steps": 40, "training.evaluations": 2, "training.inner_folds": 2}
 
 
@@ -59,7 +59,7 @@ def test_the_study_report_sets_the_paper_apart(study):
     assert "0.732" in page and "validation set, which is not available" in page and "9NL minus HMM" in page
 
 
-def test_resuming_finishes_a_run_without_training_again(study, files, monkeypatch):
+def test_resuming_finishes_a_run_without_training_again(study, files, monkeypatch, undrawn_plots):
     shutil.copytree(study.path, "cut", ignore=shutil.ignore_patterns("metrics.json", "predictions.csv"))
     monkeypatch.setattr("qlayers.runs.loop._step", None)
     assert relevance.train(out="cut", resume=True).predictions.equals(study.predictions)

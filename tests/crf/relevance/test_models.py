@@ -27,6 +27,8 @@ from qlayers import InputWarning
 from qlayers.runs.loop import Fitting
 from qlayers.runs.recipes import find_recipe, resolve_config
 
+pytestmark = pytest.mark.unoptimised
+
 
 def by_hand():
     """Visits to titles 5, 2, 5, 5 again in another assignment; the first returns to a word."""

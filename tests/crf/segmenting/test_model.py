@@ -15,6 +15,7 @@ from crf.segmenting.network import Network
 from crf.segmenting.sequences import evenly_sampled
 from crf.segmenting.windows import Decoded, decode_in_windows
 
+pytestmark = pytest.mark.unoptimised
 RNG = np.random.default_rng(0)
 
 

@@ -21,6 +21,7 @@ from qlayers.runs import hosts, loop
 from tests import toy_task
 from tests.toy_task import train, train_toy, write_recipe
 
+pytestmark = pytest.mark.unoptimised
 ROWS = (8, 6, 3)
 SIGNAL = "--config signal --simulator.sequences 6 --encoder.levels 0 --model.kind softmax --training.steps 6 "
 SIGNAL += "--training.crop 16 --training.batch-frames 80 --training.evaluations 2"

@@ -15,6 +15,8 @@ from qlayers.runs.checkpoints import restore_model
 from qlayers.runs.config import TrainingConfig
 from qlayers.runs.loop import Objective, fit, learning_rates
 
+pytestmark = pytest.mark.unoptimised
+
 
 def train(folder, stop_at=None, dropout=0.5, traces=None, **config):
     def batch_at(step):

@@ -21,6 +21,7 @@ from qlayers.biometrics.verification.encoders.ekyt import EkytEncoder
 from qlayers.biometrics.verification.encoders.quantile_encoder import QuantileEncoder
 from qlayers.runs.recipes import find_recipe, resolve_config
 
+pytestmark = pytest.mark.unoptimised
 ROUNDING = 2.0**-8  # bfloat16 has 8 significant bits
 OF_A_CONVOLUTION = (1 + ROUNDING) ** 3 - 1  # it rounds its inputs, its weights and its sums
 SCALING = {"method": "zscore", "mask_missing": True, "mean": [0.0] * 2, "deviation": [1.0] * 2}

@@ -43,7 +43,7 @@ def test_the_default_learns(run):
     assert "Shrinkage" in run.report.read_text("utf-8")
 
 
-def test_shuffled_identities_are_at_chance():
+def test_shuffled_identities_are_at_chance(undrawn_plots):
     files, rng = write_diem(Path("data"), people=6, videos=30, seconds=4), np.random.default_rng(0)
     subjects = np.concatenate([rng.permutation(6) for _ in range(30)])
     pd.DataFrame({"path": files, "subject": subjects}).to_csv("shuffled.csv", index=False)
@@ -118,7 +118,7 @@ def test_bad_requests_change_nothing(run, data, refusal):
     assert Path("mine.csv").read_text() == "a,b\n1,2\n" and biometrics.load(run.path).metrics == run.metrics
 
 
-def test_a_faster_recording_is_brought_to_the_models_rate():
+def test_a_faster_recording_is_brought_to_the_models_rate(undrawn_plots):
     write_gazecom(Path("data"), people=4, videos=6, seconds=8, rate=50)
     run = biometrics.train(data="data", settings=SMALL)
     file, lines = "data/video01/person02_video01.arff", []

@@ -16,6 +16,8 @@ from qlayers.biometrics.identification.networks.method import ARCHITECTURES, tra
 from qlayers.biometrics.identification.networks.table1 import Table1Network, pair_maxima, parametric_relu
 from qlayers.runs.recipes import find_recipe, resolve_config
 
+pytestmark = pytest.mark.unoptimised
+
 
 def count(*modules):
     return sum(leaf.size for module in modules for leaf in jax.tree.leaves(nnx.state(module, nnx.Param)))

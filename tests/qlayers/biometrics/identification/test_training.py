@@ -64,7 +64,7 @@ def test_a_moved_run_gives_the_same_predictions(run, manifest):
     assert_allclose(np.exp(scores.max(1)), run.predictions["probability"], rtol=1e-5)
 
 
-def test_a_stopped_run_resumes_to_the_same_result(run, manifest, monkeypatch, refusal):
+def test_a_stopped_run_resumes_to_the_same_result(run, manifest, monkeypatch, refusal, undrawn_plots):
     batch_at = TrainingBatches.__call__
 
     def interrupted(batches, step):
@@ -86,7 +86,7 @@ def test_a_stopped_run_resumes_to_the_same_result(run, manifest, monkeypatch, re
     assert resumed.history.equals(run.history) and resumed.predictions.equals(run.predictions)
 
 
-def test_a_run_is_overwritten_only_on_request_and_only_by_a_valid_one(run, manifest, refusal):
+def test_a_run_is_overwritten_only_on_request_and_only_by_a_valid_one(run, manifest, refusal, undrawn_plots):
     shutil.copytree(run.path, "old")
     Path("old/notes.txt").write_text("mine")
     assert "--overwrite" in refusal(train_biometrics, "--out", "old")

@@ -20,6 +20,7 @@ from qlayers.biometrics.study.search import Search
 from qlayers.runs.recipes import find_recipe, resolve_config
 from tests.gazecom_files import write_gazecom
 
+pytestmark = pytest.mark.unoptimised
 TINY = {"training.steps": 2, "training.evaluations": 1, "training.batch_size": 2, "training.crop": 32}
 TINY |= {"study.seeds": 2, "study.sizes": "4,8", "study.learning_rates": 0.001}
 

@@ -26,6 +26,7 @@ from tests.gazebase_files import write_gaze, write_gazebase
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 SMALL = {"network.filters": 16, "training.steps": 20, "training.batch_size": 16, "training.evaluations": 2}
+SMALL |= {"verification.members": 2}
 NEW = [f"0{number}" for number in range(29, 37)]
 
 
@@ -44,16 +45,21 @@ def run(data, tmp_path_factory):
     return biometrics.train("verify", data, splits=data / "splits.csv", settings=SMALL, out=out)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def file(data):
     return lambda person, session=1, day=1: data / f"S_{day}{person}_S{session}_TEX.csv"
 
 
-@pytest.fixture
-def gallery(run, file):
-    gallery = Gallery("people.db", run)
+@pytest.fixture(scope="module")
+def enrolled(run, file, tmp_path_factory):
+    gallery = Gallery(tmp_path_factory.mktemp("gallery") / "people.db", run)
     gallery.enrol([file(person) for person in NEW[:3]])
-    return gallery
+    return gallery.path
+
+
+@pytest.fixture
+def gallery(run, enrolled):
+    return Gallery(shutil.copy(enrolled, "people.db"), run)
 
 
 def position_of(file):
@@ -268,7 +274,8 @@ def test_a_newer_format_is_refused(gallery):
         gallery.forget(NEW[0])
 
 
-def test_a_resumed_run_is_the_same_model_and_another_is_refused(run, gallery, data, file):
+@pytest.mark.unoptimised
+def test_a_resumed_run_is_the_same_model_and_another_is_refused(run, gallery, data, file, undrawn_plots):
     shutil.copytree(run.path, "again")
     for name in ("metrics.json", "model.json"):
         Path("again", name).unlink()

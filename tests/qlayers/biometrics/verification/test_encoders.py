@@ -22,6 +22,7 @@ RNG = np.random.default_rng(0)
 EMBEDDINGS, PEOPLE = RNG.normal(size=(12, 3)) + np.eye(3).repeat(4, 0), np.arange(3).repeat(4)
 
 
+@pytest.mark.unoptimised
 def test_ekyt_has_the_published_number_of_parameters():
     network = nnx.eval_shape(lambda: EkytNetwork(NetworkConfig(aggregation="average"), rngs=nnx.Rngs(0)))
     assert sum(leaf.size for leaf in jax.tree.leaves(nnx.state(network, nnx.Param))) == 123_040
@@ -35,12 +36,14 @@ def test_ekyt_sees_degrees_a_second_up_to_1000():
     assert np.isnan(found[17:20]).all()
 
 
+@pytest.mark.unoptimised
 def test_one_cycle_has_the_published_rates():
     rates = learning_rates(TrainingConfig(learning_rate=1e-2, schedule="one-cycle"), 100)
     assert_allclose([rates(step) for step in (0, 30, 100)], [1e-4, 1e-2, 1e-7], rtol=1e-3)
     assert np.isfinite(learning_rates(TrainingConfig(schedule="one-cycle"), 1)(0))
 
 
+@pytest.mark.unoptimised
 def test_the_multi_similarity_loss_pair_by_pair():
     expected = []
     for anchor, cosines in enumerate(1 - cdist(EMBEDDINGS, EMBEDDINGS, "cosine")):
@@ -51,6 +54,7 @@ def test_the_multi_similarity_loss_pair_by_pair():
     assert_allclose(multi_similarity_loss(jnp.array(EMBEDDINGS), jnp.array(PEOPLE)), expected, atol=2e-3)
 
 
+@pytest.mark.unoptimised
 def test_the_margin_loss():
     logits = 16 * (1 - cdist(EMBEDDINGS, np.eye(3), "cosine") - 0.15 * np.eye(3)[PEOPLE])
     expected = logsumexp(logits, 1) - logits[range(12), PEOPLE]
@@ -75,6 +79,7 @@ def test_the_projection_counts_variance_between_days_three_times():
 
 
 @pytest.mark.parametrize("rate", [100, 1000])
+@pytest.mark.unoptimised
 def test_the_filters_quantiles_are_those_of_numpy(rate):
     bank, rng = FilterBank(2, 6, rate, rngs=nnx.Rngs(0)), np.random.default_rng(0)
     x = rng.normal(size=(4, 200, 2)).round(1).astype(np.float32)
@@ -88,6 +93,7 @@ def test_the_filters_quantiles_are_those_of_numpy(rate):
 
 
 @pytest.mark.parametrize("comparison", ["cosine", "wasserstein"])
+@pytest.mark.unoptimised
 def test_scores_of_averaged_windows(comparison):
     rng, levels, grid = (
         np.random.default_rng(0),
@@ -111,7 +117,10 @@ def test_scores_of_averaged_windows(comparison):
         assert scorer(*sides)[0, 0] == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("aggregation, comparison", [("average", "cosine"), ("quantile", "wasserstein")])
+@pytest.mark.parametrize(
+    "aggregation, comparison",
+    [pytest.param("average", "cosine", marks=pytest.mark.unoptimised), ("quantile", "wasserstein")],
+)
 def test_ekyt_trains_and_is_stored(tmp_path, aggregation, comparison):
     settings = {
         "simulator": {"people": 40, "videos": 2, "seconds": 19, "rate": 30},
