@@ -20,6 +20,13 @@ QUICK = {
 _holds_quick_code = False
 
 
+def pytest_sessionstart(session):
+    """Half of a first run is compiling. JAX knows a program by its code, options and version, so none goes stale."""
+    if cache := getattr(session.config, "cache", None):
+        jax.config.update("jax_compilation_cache_dir", str(cache.mkdir("compiled")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 def is_pure(item):
     file = item.nodeid.partition("::")[0]
     return file in PURE_PAGES or file.rpartition("/")[0] in PURE_FOLDERS
