@@ -21,6 +21,7 @@ from qlayers.files.messages import left_out, note, warn
 from qlayers.files.splits import read_splits
 from qlayers.files.tables import place_of
 from qlayers.gaze.channels import in_degrees, mean_gaze
+from qlayers.gaze.clock import same_rate
 from qlayers.gaze.geometry import way_to_degrees
 from qlayers.gaze.labels import EVENTS, TRACKER, UNKNOWN
 from qlayers.gaze.loading.leaks import without_repeats
@@ -137,7 +138,11 @@ def _share_units(recordings: Sequence[Recording], source: Path | None) -> bool:
 
 def _choose_rate(recordings: Sequence[Recording], wanted: float) -> float:
     rates = collections.Counter(sorted(each.rate for each in recordings))
-    rate = wanted or min(rates.most_common(1)[0][0], _HIGHEST_RATE)
-    if others := len(recordings) - rates[rate]:
+
+    def count_at(rate: float) -> int:
+        return sum(count for each, count in rates.items() if same_rate(each, rate))
+
+    rate = wanted or min(max(rates, key=count_at), _HIGHEST_RATE)
+    if others := len(recordings) - count_at(rate):
         note(f"The model runs at {rate:g} Hz, so {counted(others, 'recording is', 'recordings are')} resampled.")
     return rate

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from crf.segmenting.sequences import Signal
 from qlayers.gaze.channels import mean_gaze
+from qlayers.gaze.clock import same_rate
 from qlayers.gaze.labels import UNKNOWN
 from qlayers.gaze.names import MEAN_GAZE
 from qlayers.gaze.recording import Recording, keys_of
@@ -35,7 +36,8 @@ def as_signal(
     spread[places] = position
     gaze = resample(Recording(spread, MEAN_GAZE, recording.rate, "", "", origin=recording.origin), rate).samples
     values = np.column_stack([gaze, _off_screen(gaze, recording)])
-    frames = np.minimum(np.round(places * (rate / recording.rate)), len(values) - 1).astype(np.int32)
+    stretch = 1 if same_rate(rate, recording.rate) else rate / recording.rate
+    frames = np.minimum(np.round(places * stretch), len(values) - 1).astype(np.int32)
     truth = np.full(len(position), UNKNOWN, np.int8) if truth is None else truth
     offsets = np.where(np.diff(places, append=0) == 1, np.roll(seconds, -1), seconds + 1 / recording.rate)
     return Signal(keys_of(recording), values, frames, seconds, offsets, ~np.isnan(position[:, 0]), truth)

@@ -1,6 +1,7 @@
 """A recording's labels as the rows of a BIDS events file, or by sample."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from crf.segmenting.labelling import Labelling
 from crf.segmenting.sequences import Signal, run_starts
 from qlayers.gaze.events import derivative, stencil_reach
 from qlayers.gaze.labels import UNKNOWN
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.recording import Exported, Recording
 
 _WHOSE = ("path", "subject", "stimulus", "trial_onset")
 EVENT_COLUMNS = ("onset", "duration", "trial_type", "confidence", "amplitude", "peak_velocity", *_WHOSE)
@@ -43,6 +44,7 @@ def event_table(recording: Recording, signal: Signal, labelling: Labelling, name
     speed = np.append(np.hypot(*derivative(position, recording.rate).T), np.nan)
     inset = np.minimum(stencil_reach(recording.rate), (last - first) // 2)  # keeps a saccade out of its neighbours
     return events.assign(
+        onset=_on_the_runs_clock(events["onset"], recording),
         trial_type=events["label"],
         amplitude=np.hypot(*(reached - position[first]).T).round(4),
         peak_velocity=np.fmax.reduceat(speed, np.column_stack([first + inset, last + 1 - inset]).ravel())[::2].round(2),
@@ -52,11 +54,18 @@ def event_table(recording: Recording, signal: Signal, labelling: Labelling, name
 
 def sample_table(recording: Recording, signal: Signal, labelling: Labelling, names: Sequence[str]) -> pd.DataFrame:
     rows = labelling.rows(signal, names).rename(columns={"label": "trial_type"})
-    return rows.assign(**_whose(recording, rows.index))
+    return rows.assign(onset=_on_the_runs_clock(rows["onset"], recording), **_whose(recording, rows.index))
+
+
+def _on_the_runs_clock(seconds: Any, recording: Recording) -> Any:
+    """BIDS counts from the start of the run, which need not be the first sample."""
+    start = recording.run_start if isinstance(recording, Exported) else 0
+    return np.round(seconds + start, 6) if start else seconds
 
 
 def _whose(recording: Recording, rows: pd.Index) -> dict[str, pd.Series]:
     names = (
         pd.Series(name or None, rows, "category") for name in (recording.path, recording.subject, recording.stimulus)
     )
-    return dict(zip(_WHOSE, (*names, pd.Series(round(recording.start, 6), rows)), strict=True))
+    start = _on_the_runs_clock(round(recording.start, 6), recording)
+    return dict(zip(_WHOSE, (*names, pd.Series(start, rows)), strict=True))

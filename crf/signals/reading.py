@@ -50,7 +50,7 @@ def read_sequences(
         required=wanted,
         optional=[name for name in optional if name.casefold() not in map(str.casefold, wanted)],
         others=not wanted,
-    )
+    ).without_totals()
     sequence = _sequence_column(table, own)
     if features is None:
         _refuse_absent_roles(table, own)

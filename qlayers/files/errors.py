@@ -27,6 +27,11 @@ class InputWarning(UserWarning):
         return super().__str__().removeprefix("Warning: ")  # Python shows the class's name already
 
 
+def lacks_extra(extra: str, path: Path, otherwise: str) -> InputError:
+    cure = f"Run `pip install '.[{extra}]'` in the project's folder, or {otherwise}."
+    return InputError(f"reading this file needs the extra {extra}. {cure}", path)
+
+
 def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """The cure for a misspelt name, or for a dotted one without its section."""
     known = sorted(known)

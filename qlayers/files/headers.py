@@ -1,6 +1,7 @@
 """Where a table's rows begin, what separates their cells, and what its columns are called."""
 
 import csv
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -36,20 +37,54 @@ def is_among(names: Sequence[str]) -> Callable[[str], bool]:
 def find_header(path: Path, lines: Sequence[str], is_known: Callable[[str], object]) -> Header:
     """The line and the separator that give most known names. Anything above is a title."""
 
-    def header_at(index: int, separator: str) -> Header:
-        cells = next(csv.reader([lines[index][: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-        return Header(index + 1, separator, [cell.strip() for cell in cells])
-
-    def likeness(header: Header) -> tuple[int, bool]:
-        return sum(bool(is_known(name)) for name in {name.casefold() for name in header.names}), header.separator != " "
+    def likeness(header: Header) -> tuple[float, bool]:
+        known = sum(bool(is_known(name)) for name in {name.casefold() for name in header.names})
+        # A title may hold the names as words, but the rows are not as wide as it.
+        below = itertools.islice(filter(str.strip, lines[header.line : header.line + 20] if known else ()), 5)
+        widths = {len(_filled_part(_cells([line], header.separator)[0])) for line in below}
+        is_title = widths and len(header.names) not in widths and (max(widths) == 1 or header.separator == " ")
+        return known / 10 if is_title else known, header.separator != " "
 
     indices = range(len(lines[:_MOST_TITLE_LINES]))
-    header = max((header_at(index, separator) for index in indices for separator in _SEPARATORS), key=likeness)
+    header = max((_header_at(lines, index, separator) for index in indices for separator in _SEPARATORS), key=likeness)
     if len(header.names) > MOST_COLUMNS or len(lines[header.line - 1]) > csv.field_size_limit():
         raise InputError(f"the header is too long; {MOST_COLUMNS:,} columns are the limit.", path, header.line)
-    while header.names and not header.names[-1]:
-        header.names.pop()
-    return header
+    return header._replace(names=_filled_part(header.names))
+
+
+def guess_header(lines: Sequence[str]) -> Header | None:
+    """Of a table whose names are not known: the line above the first row of numbers. Without one, names are empty."""
+    last = [line for line in lines if line.strip()][-6:]
+    for separator in "\t;|, ":
+        if not last or (width := sorted(len(_cells([line], separator)[0]) for line in last)[len(last) // 2]) < 2:
+            continue
+        header = Header(0, separator, [""] * width)
+        for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
+            cells = _cells([line], separator)[0]
+            if len(cells) >= width and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 1:
+                return header._replace(line=index) if not any(header.names) else header
+            if len(cells) >= width and len(_filled_part(cells)) > 1 and not _NUMBER.fullmatch(cells[0]):
+                header = Header(index + 1, separator, _filled_part(cells))
+    return None
+
+
+def _header_at(lines: Sequence[str], index: int, separator: str) -> Header:
+    """A name in quotation marks may hold a line break."""
+    names, count = _cells(lines[index : index + 4], separator) if '"' in lines[index] else ([], 4)
+    if count == 4:
+        names, count = _cells([lines[index]], separator)
+    return Header(index + count, separator, [name.replace("\n", " ") for name in names])
+
+
+def _cells(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    """Those of the first row, and how many lines it takes."""
+    room = csv.field_size_limit() // len(lines) - 1
+    reader = csv.reader((line[:room].strip(" ") + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)], reader.line_num
+
+
+def _filled_part(cells: list[str]) -> list[str]:
+    return cells[: max((place for place, cell in enumerate(cells, 1) if cell), default=0)]
 
 
 def find_rows(path: Path, lines: Sequence[str], *, kind: str, columns: Sequence[str]) -> Header:

@@ -16,10 +16,9 @@ import pandas as pd
 from qlayers.files.errors import InputError
 from qlayers.files.headers import Header
 from qlayers.files.messages import warn
-from qlayers.files.tables import NO_NUMBER, NO_ROWS, Table, text_cells
-from qlayers.files.text import read_chunks
-
-MOST_ROWS = 10**8
+from qlayers.files.numbers import NO_NUMBER, DecimalMarks
+from qlayers.files.tables import NO_ROWS, Table, text_cells, warn_of_cut_number
+from qlayers.files.text import MOST_ROWS, read_chunks
 
 
 def refuse_rows(path: Path, rows: int) -> None:
@@ -39,6 +38,7 @@ class LongTable:
         prepare: rewrites a chunk, given the number of its first line. It must keep the line breaks.
         short_rows: empty cells at the end of a row may be absent.
         decimal_commas: a comma in a number never marks thousands.
+        blanks: what stands for a missing number.
     """
 
     path: Path
@@ -48,33 +48,40 @@ class LongTable:
     prepare: Callable[[int, str], str] = lambda _, text: text
     short_rows: bool = False
     decimal_commas: bool = False
+    blanks: Sequence[str] = NO_NUMBER
 
     def read(self, name: str) -> Table:
         """`name` is what the user calls the file, in a warning that its last line is cut short."""
         for column in (*self.numbers, *self.texts):
             if [each.casefold() for each in self.header.names].count(column.casefold()) > 1:
                 raise InputError(f"two columns are named {column}. Remove or rename one.", self.path, self.header.line)
-        parts, rows, commas = [], 0, False
+        parts, rows, marks = [], 0, DecimalMarks(self.path, self.header.separator, self.decimal_commas)
         for first, lines in self._chunks(name):
-            part = self._quickly(first, lines, commas)
-            if part is None:
-                part, commas = self._carefully(first, lines, commas)
-            if len(part):
+            if len(part := self._parsed(first, lines, marks)):
                 parts.append(part)
             rows += len(part)
             refuse_rows(self.path, rows)
         if not parts:
             raise InputError(NO_ROWS, self.path)
+        marks.settle()
         return Table(self.path, pd.concat(parts))
 
     def _chunks(self, name: str) -> Iterator[tuple[int, list[str]]]:
+        heading = None
         for first, text in read_chunks(self.path):
             # pandas would end a cell at a NUL.
             lines = self.prepare(first, text.replace("\0", "\ufffd")).split("\n")
             above = max(0, self.header.line + 1 - first)
-            if len(lines) > above and self._filled(last := lines[-1]) and self._width(last) < len(self.header.names):
-                warn_of_cut_line(name, first + len(lines) - 1)  # a tracker that was stopped
-                lines.pop()
+            if 0 < above <= len(lines) and any(map(str.isalpha, lines[above - 1])):
+                heading = lines[above - 1]
+            if heading in lines[above:]:  # exports that were joined, or a header for each recording
+                lines = ["" if line == heading else line for line in lines]
+            if len(lines) > above and self._filled(last := lines[-1]):
+                if self._width(last) < len(self.header.names):
+                    warn_of_cut_line(name, first + len(lines) - 1)  # a tracker that was stopped
+                    lines.pop()
+                elif self.header.names[-1] in self.numbers:
+                    warn_of_cut_number(name, first + len(lines) - 1, lines[above:][-6:], self.header.separator)
             yield first + above, lines[above:]
 
     def _filled(self, line: str) -> bool:
@@ -83,48 +90,58 @@ class LongTable:
     def _width(self, line: str) -> int:
         return len(line.split()) if self.header.separator == " " else line.count(self.header.separator) + 1
 
-    def _quickly(self, first: int, lines: list[str], commas: bool) -> pd.DataFrame | None:
-        separator, names = self.header.separator, self.header.names
-        blank = ' \t"' + separator
+    def _parsed(self, first: int, lines: list[str], marks: DecimalMarks) -> pd.DataFrame:
+        numbers = [name for name in dict.fromkeys(self.numbers) if name not in self.texts]
+        # pandas can be trusted with a column's numbers, unless they have commas or their points are in doubt.
+        seen = {name: marks.seen.setdefault(name, {}) for name in numbers}
+        sure = [name for name in numbers if self.header.separator != ";" or seen[name].keys() & {"point", "long"}]
+        sure = [name for name in sure if not seen[name].keys() & {"comma", "comma or thousands"}]
+        rows = self._alike(first, lines)
+        part = None if rows is None else self._quickly(*rows, sure)
+        if part is None and rows is not None:
+            part = self._quickly(*rows, sure := [])
+        if part is None:
+            cells = text_cells(self.path, lines, self.header._replace(line=first - 1), short_rows=self.short_rows)
+            part, sure = cells[[*numbers, *dict.fromkeys(self.texts)]], []
+        for name in sure:
+            if "point" not in seen[name] and len(broken := part[name][part[name] % 1 > 0]):
+                seen[name]["point"] = broken.index[0], str(broken.iloc[0])
+        return part.assign(**{name: marks.numbers(part[name], self.blanks) for name in numbers if name not in sure})
+
+    def _alike(self, first: int, lines: list[str]) -> tuple[str, np.ndarray] | None:
+        """The filled rows and their line numbers, if each has all its cells and no more."""
+        separator, blank = self.header.separator, ' \t"' + self.header.separator
         filled = [index for index, line in enumerate(lines) if line.strip(blank)]
-        rows = [lines[index] for index in filled]
-        if not rows:
-            return pd.DataFrame()
-        spare = self._width(rows[0]) - len(names)
+        text = "\n".join(rows := [lines[index] for index in filled])
+        if '"' in text:
+            rows = re.sub('"[^"\n]*"', "_", text).split("\n")
+        if not rows or (spare := self._width(rows[0]) - len(self.header.names)) < 0:
+            return None
         widths = (
             map(len, map(str.split, rows)) if separator == " " else map(str.count, rows, itertools.repeat(separator))
         )
-        if spare < 0 or len(set(widths)) > 1 or (spare and not all(row.endswith(separator * spare) for row in rows)):
+        if len(set(widths)) > 1 or (spare and not all(row.endswith(separator * spare) for row in rows)):
             return None
-        kinds = dict.fromkeys(self.numbers, "float64") | dict.fromkeys(self.texts, "object")
-        places = {names.index(name): name for name in kinds}
+        return text, first + np.array(filled)
+
+    def _quickly(self, text: str, lines: np.ndarray, floats: Sequence[str]) -> pd.DataFrame | None:
+        """The columns that are not among `floats` stay text."""
+        separator = self.header.separator
+        places = {self.header.names.index(name): name for name in (*self.numbers, *self.texts)}
         try:
             part = pd.read_csv(
-                io.BytesIO("\n".join(rows).encode()),
+                io.BytesIO(text.encode()),
                 sep=r"\s+" if separator == " " else separator,
                 header=None,
                 usecols=list(places),
-                dtype={place: kinds[name] for place, name in places.items()},
-                decimal="," if commas else ".",
-                na_values={place: NO_NUMBER for place, name in places.items() if name not in self.texts},
+                dtype={place: "float64" if name in floats else "object" for place, name in places.items()},
+                na_values={place: self.blanks for place, name in places.items() if name in floats},
                 keep_default_na=False,
                 skipinitialspace=True,
                 low_memory=False,
             ).rename(columns=places)
         except (ValueError, TypeError):
             return None
-        if len(part) != len(rows) or np.isinf(part.select_dtypes("number").to_numpy()).any():
+        if len(part) != len(lines) or np.isinf(part[floats].to_numpy(float)).any():
             return None
-        return part.set_axis(first + np.array(filled))[list(kinds)]
-
-    def _carefully(self, first: int, lines: list[str], commas: bool) -> tuple[pd.DataFrame, bool]:
-        """Also says whether the file has by now shown decimal commas."""
-        cells = text_cells(self.path, lines, self.header._replace(line=first - 1), short_rows=self.short_rows)
-        numbers = cells[[name for name in dict.fromkeys(self.numbers) if name not in self.texts]]
-        written = " ".join(numbers.to_numpy().ravel())
-        has_commas = "," in written
-        if has_commas and (commas or self.decimal_commas) and not re.search(r"\.\d", written):
-            numbers = numbers.map(lambda cell: cell.replace(",", "."))
-        values = Table(self.path, numbers).numbers(list(numbers), blank=np.nan)
-        part = pd.DataFrame(values, index=cells.index, columns=numbers.columns)
-        return part.join(cells[list(dict.fromkeys(self.texts))]), commas or has_commas
+        return part.set_axis(lines)[list(places.values())]

@@ -36,9 +36,11 @@ def fields_of(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str,
 
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Down to `section.field`, whose value may be a table itself."""
     flat: dict[str, Any] = {}
     for name, value in tables.items():
-        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+        is_section = isinstance(value, Mapping) and "." not in prefix + name
+        flat |= flatten(value, f"{name}.") if is_section else {prefix + name: value}
     return flat
 
 

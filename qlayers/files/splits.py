@@ -93,6 +93,7 @@ class SplitFile:
 def read_splits(source: Path | pd.DataFrame, *, prefer: str, also: Sequence[str] = ()) -> SplitFile:
     """Reads `split` or `fold`, whichever the file has, and `prefer` if it has both."""
     table = read_table(source, kind="a split file", optional=(*_KEYS, "split", "fold", *also))
+    table.warn_of_misspelt((*_KEYS, "split", "fold", *also))
     column = next((name for name in (prefer, "split", "fold") if name in table), None)
     if column is None:
         cure = "Add a split column of train, validation and test."

@@ -5,6 +5,7 @@ Rows are split with the `csv` module rather than pandas, because every message m
 
 import csv
 import dataclasses
+import difflib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -18,23 +19,29 @@ from pandas.api.types import is_any_real_numeric_dtype, is_float_dtype
 
 from qlayers.files.errors import FRAME, InputError, counted, only_if
 from qlayers.files.headers import Header, arff_header, arff_rows, find_header, is_among, name_key
+from qlayers.files.messages import left_out, warn
+from qlayers.files.numbers import NO_NUMBER, DecimalMarks
 from qlayers.files.paths import PathLike, given_path
 from qlayers.files.text import read_text, replacing
 
 TableLike: TypeAlias = PathLike | pd.DataFrame
-NO_NUMBER = ("", "NaN", "nan", "NAN", "NA", "#N/A", "n/a", "N/A", ".")
 NO_ROWS = "there are no rows below the header. Add some, or give another file."
-_LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_TOTALS = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 # A spreadsheet would run such text as a formula. It is written behind an apostrophe, and read without.
 _LIKE_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Columns of text or of numbers, indexed by their line in the file, or by their row in a `FRAME`."""
+    """Columns of text or of numbers, indexed by their line in the file, or by their row in a `FRAME`.
+
+    `passed_over` are the columns that were not read.
+    """
 
     path: Path | str
     cells: pd.DataFrame
+    separator: str = ""
+    passed_over: Sequence[str] = ()
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -77,16 +84,11 @@ class Table:
             for row, column in np.argwhere(np.isnan(numbers)):
                 raise self.error(row, f"{columns[column]} is 'NaN' or empty. Give a number, or remove the row.")
             return numbers
-        cells = self.cells.reindex(columns=columns, fill_value="").apply(as_text).to_numpy(object)
-        try:
-            numbers = pd.to_numeric(cells.ravel()).astype(float).reshape(cells.shape)
-        except ValueError:
-            numbers = self._with_decimal_commas(cells, columns)
-        empty = np.isin(cells, NO_NUMBER) & (blank is not None)
-        for row, column in np.argwhere(~np.isfinite(numbers) & ~empty):
-            found = repr(cells[row, column]) if cells[row, column] else "empty"
-            raise self.error(row, f"{columns[column]} is {found}, not a number. Correct it, or remove the row.")
-        return numbers if blank is None else np.where(empty, blank, numbers)
+        cells = self.cells.reindex(columns=columns, fill_value="").apply(as_text)
+        marks = DecimalMarks(self.path, self.separator)
+        numbers = np.column_stack([marks.numbers(own, () if blank is None else NO_NUMBER) for _, own in cells.items()])
+        marks.settle()
+        return numbers if blank is None else np.where(np.isnan(numbers), blank, numbers)
 
     def whole_numbers(self, column: str) -> Int[np.ndarray, " rows"]:
         numbers = self.numbers([column])[:, 0]
@@ -94,19 +96,21 @@ class Table:
             raise self.error(row, f"{column} is {self.text(column)[row]!r}, not a whole number. Correct it.")
         return numbers.astype(np.int64)
 
-    def _with_decimal_commas(self, cells: np.ndarray, columns: Sequence[str]) -> Float[np.ndarray, "rows columns"]:
-        flat = pd.Series(cells.ravel(), dtype=str)
-        with_comma = flat[flat.str.fullmatch(r"[-+]?[\d.]*,[\d,.]+([eE][-+]?\d+)?")]
-        has_points = flat.str.contains(r"\.\d").any()
-        if len(with_comma) and (has_points or with_comma.str.fullmatch(_LIKE_THOUSANDS.pattern).all()):
-            with_comma = with_comma.sort_values(key=lambda cells: ~cells.str.contains(r"\."), kind="stable")
-            row, column = divmod(with_comma.index[0], len(columns))
-            raise self.error(
-                row,
-                f"{columns[column]} is {with_comma.iloc[0]!r}, where the comma could mark decimals or thousands. "
-                "Save all numbers with a decimal point and no thousands separator.",
-            )
-        return pd.to_numeric(flat.str.replace(",", "."), errors="coerce").to_numpy(float).reshape(cells.shape)
+    def without_totals(self) -> "Table":
+        """A spreadsheet's last row may sum up the others."""
+        for column, cells in self.cells.items() if len(self.cells) > 1 else ():
+            if _TOTALS.fullmatch(word := str(cells.iloc[-1]).rstrip(":")) and (cells == cells.iloc[-1]).sum() == 1:
+                left_out(f"{self.unit} {self.lines[-1]} of {self.name}, whose {column} is {word}, as a row of totals.")
+                return dataclasses.replace(self, cells=self.cells[:-1])
+        return self
+
+    def warn_of_misspelt(self, known: Sequence[str]) -> None:
+        """Other columns are the user's own business, unless one looks like a known one that is absent."""
+        absent = {name.casefold(): name for name in known if name not in self}
+        for name in self.passed_over:
+            words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+            if close := [*filter(absent.get, words), *difflib.get_close_matches(name.casefold(), absent, 1, 0.75)]:
+                warn(f"{name} in {self.name} is no known column, and was ignored. Did you mean {absent[close[0]]}?")
 
 
 def as_text(cells: pd.Series) -> pd.Series:
@@ -172,9 +176,19 @@ def read_table(
         cells = cells.apply(lambda own: own if is_any_real_numeric_dtype(own) else as_text(own).str.strip())
     else:
         cells = text_cells(source, lines[header.line :], header)
+        if header.names[-1] in present:
+            warn_of_cut_number(source.name, len(lines), lines[header.line :][-6:], header.separator)
     if cells.empty:
         raise InputError(NO_ROWS, path)
-    return Table(path, cells[present])
+    return Table(path, cells[present], header.separator, [name for name in header.names if name not in present])
+
+
+def warn_of_cut_number(name: str, line: int, last_lines: Sequence[str], separator: str) -> None:
+    """A last line without a line break may have lost digits, if it ends in a shorter number than those above."""
+    cells = [each.rstrip().rpartition(separator)[2].strip() for each in last_lines]
+    above = [len(cell) for cell in cells[:-1] if re.fullmatch(r"-?[\d.,]+", cell)]
+    if above and re.fullmatch(r"-?[\d.,]+", cells[-1]) and len(cells[-1]) < min(above):
+        warn(f"{name} ends in {cells[-1]} on line {line}, with no line break. It may be cut inside its last number.")
 
 
 def named_as_known(

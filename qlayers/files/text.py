@@ -1,7 +1,9 @@
 """Reading and writing text files, plain or compressed, within limits that keep a wrong file from filling the memory."""
 
 import contextlib
+import functools
 import gzip
+import io
 import json
 import lzma
 import os
@@ -9,17 +11,39 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
 from qlayers.files.errors import InputError
+from qlayers.files.sheets import is_sheet, sheet_text
 
 LARGEST_FILE = 8 * 10**9  # characters, of a file that is read in chunks
 LARGEST_WHOLE_FILE = 5 * 10**8
 LONGEST_LINE = 10**6
+MOST_ROWS = 10**8
 NOT_UTF8 = "this is not UTF-8 text. Save it as plain text or CSV in UTF-8."
 _HIGHEST_COMPRESSION, _SMALL = 200, 3 * 10**7
+_HIGH_COMPRESSION, _LARGE = 50, 10**9
 _OPENERS: dict[str, Callable] = {".gz": gzip.open, ".xz": lzma.open}
+_encoding = ContextVar("encoding", default="")
+
+
+@contextlib.contextmanager
+def decoding(encoding: str) -> Iterator[None]:
+    """What `read_head` and `read_chunks` decode in the block. Empty is UTF-8."""
+    token = _encoding.set(encoding)
+    try:
+        yield
+    finally:
+        _encoding.reset(token)
+
+
+def wrong_encoding() -> str:
+    return (
+        f"this is not {_encoding.get() or 'UTF-8'} text. Save it in UTF-8, or name a recording's encoding, as in "
+        "--reading.encoding utf-16 or cp1252."
+    )
 
 
 def plain_name(path: Path) -> str:
@@ -28,7 +52,8 @@ def plain_name(path: Path) -> str:
 
 
 def read_text(path: Path) -> str:
-    text = "".join(chunk for _, chunk in read_chunks(path, errors="surrogateescape", most=LARGEST_WHOLE_FILE))
+    with decoding(""):
+        text = "".join(chunk for _, chunk in read_chunks(path, errors="surrogateescape", most=LARGEST_WHOLE_FILE))
     if not text.isascii() and (undecoded := re.search("[\udc80-\udcff]", text)):
         raise InputError(NOT_UTF8, path, text.count("\n", 0, undecoded.start()) + 1)
     return text
@@ -39,7 +64,7 @@ def read_head(path: Path) -> list[str]:
     with contextlib.closing(read_chunks(path, size=2**16)) as chunks:
         _, text = next(chunks, (1, ""))
     if "\0" in text[:100]:
-        raise InputError(NOT_UTF8, path, 1)
+        raise InputError(wrong_encoding(), path, 1)
     return text.split("\n")
 
 
@@ -48,17 +73,16 @@ def read_chunks(
 ) -> Generator[tuple[int, str], None, None]:
     """Runs of whole lines, each with the number of its first. A tracker's stray bytes need not stop the reading."""
     try:
-        stored, line, total = path.stat().st_size, 1, 0
-        with _OPENERS.get(path.suffix.casefold(), open)(path, "rt", encoding="utf-8-sig", errors=errors) as file:
-            while text := file.read(size):
-                text += file.readline(LONGEST_LINE + 1)
-                total += len(text)
-                refuse_size(path, stored, total, most)
-                if len(text) - (last := text.rfind("\n", 0, -1)) > LONGEST_LINE + 2:
-                    fault = f"the line is longer than {LONGEST_LINE:,} characters. Give a text file with a row a line."
-                    raise InputError(fault, path, line + text.count("\n", 0, last + 1))
-                yield line, text
-                line += text.count("\n")
+        line = 1
+        refuse = functools.partial(refuse_size, path, path.stat().st_size, most=most)
+        for text in sheet_text(path, refuse) if is_sheet(path) else _decoded(path, errors, most, size):
+            if len(text) - (last := text.rfind("\n", 0, -1)) > LONGEST_LINE + 2:
+                fault = f"the line is longer than {LONGEST_LINE:,} characters. Give a text file with a row a line."
+                raise InputError(fault, path, line + text.count("\n", 0, last + 1))
+            yield line, text
+            line += text.count("\n")
+    except UnicodeError:
+        raise InputError(wrong_encoding(), path, 1) from None
     except (lzma.LZMAError, gzip.BadGzipFile, zlib.error, EOFError):
         raise InputError(f"this {path.suffix[1:]} file is damaged or cut short. Copy it again.", path) from None
     except FileNotFoundError:
@@ -67,14 +91,37 @@ def read_chunks(
         raise InputError(f"cannot be read ({error.strerror}). Give the path of a readable file.", path) from None
 
 
+def _decoded(path: Path, errors: str, most: int, size: int) -> Iterator[str]:
+    unpack, stored, total = _OPENERS.get(path.suffix.casefold()), path.stat().st_size, 0
+    with (unpack or open)(path, "rt", encoding=_encoding.get() or "utf-8-sig", errors=errors) as file:
+        while text := file.read(size):
+            text += file.readline(LONGEST_LINE + 1)
+            if unpack and total <= _SMALL // 4 < total + len(text):
+                with unpack(path) as packed:
+                    _refuse_bomb(path, packed, most)
+            total += len(text)
+            refuse_size(path, stored, total, most)
+            yield text
+
+
+def _refuse_bomb(path: Path, packed: io.BufferedIOBase, most: int) -> None:
+    """Unpacks without keeping anything, since parsing up to a limit would fill the memory before it is reached."""
+    stored, total, lines = path.stat().st_size, 0, 0
+    while block := packed.read(2**22):
+        total, lines = total + len(block), lines + block.count(b"\n")
+        refuse_size(path, stored, total, most)
+        if lines > min(MOST_ROWS, max(stored, _SMALL // 10)):
+            fault = f"this unpacks to more lines than it has bytes, or than {MOST_ROWS:,}, as no recording does."
+            raise InputError(f"{fault} Check what it holds.", path)
+
+
 def refuse_size(path: Path, stored: int, unpacked: int, most: int) -> None:
     if max(stored, unpacked) > most:
         raise InputError(f"this file holds more than {most / 1e9:g} GB, which is the limit. Split it.", path)
-    if unpacked > max(_SMALL, _HIGHEST_COMPRESSION * stored):
-        raise InputError(
-            f"this unpacks to over {_HIGHEST_COMPRESSION} times its size, as no recording does. Check what it holds.",
-            path,
-        )
+    for size, times in ((_SMALL, _HIGHEST_COMPRESSION), (_LARGE, _HIGH_COMPRESSION)):
+        if unpacked > max(size, times * stored):
+            fault = f"this unpacks to over {times} times its size, as no recording does. Check what it holds."
+            raise InputError(fault, path)
 
 
 @contextlib.contextmanager

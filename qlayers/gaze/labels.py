@@ -8,13 +8,12 @@ from jaxtyping import Float, Int8
 
 from qlayers.files.errors import counted, some_of
 from qlayers.files.messages import warn
+from qlayers.gaze.names import EVENTS
 
-# pso is a post-saccadic oscillation.
-EVENTS = ("fixation", "saccade", "pursuit", "pso", "blink", "noise")
 UNKNOWN = -1
 TRACKER = "tracker"  # the coder of a tracker's own events
-_SPELLINGS = {"smooth pursuit": "pursuit"} | dict.fromkeys(
-    ("unknown", "unclassified", "eyesnotfound", "-", "n/a", "na", "nan"), ""
+_SPELLINGS = {"smooth pursuit": "pursuit", "visual intake": "fixation"} | dict.fromkeys(
+    ("unknown", "unclassified", "eyesnotfound", "separator", "user event", "-", "n/a", "na", "nan"), ""
 )
 
 
@@ -36,7 +35,8 @@ def worded_events(words: pd.Series, name: str) -> Int8[np.ndarray, " T"]:
     places, distinct = pd.factorize(words.fillna(""))
     spelt = [_SPELLINGS.get(word, word) for word in (str(word).strip().casefold() for word in distinct)]
     if strange := [word for word in spelt if word and word not in EVENTS]:
-        warn(f"{name} has labels of no known event ({some_of(strange)}), read as unknown.")
+        cure = "--columns.event-codes can say what they mean, as in 1=fixation,2=saccade."
+        warn(f"{name} has labels of no known event ({some_of(strange)}), read as unknown. {cure}")
     return np.array([EVENTS.index(word) if word in EVENTS else UNKNOWN for word in spelt], np.int8)[places]
 
 

@@ -3,4 +3,6 @@
 BOTH_EYES = ("left_x", "left_y", "left_pupil", "right_x", "right_y", "right_pupil")
 MEAN_GAZE = ("x", "y")
 CHANNELS = (*MEAN_GAZE, "pupil", *BOTH_EYES)
+# pso is a post-saccadic oscillation.
+EVENTS = ("fixation", "saccade", "pursuit", "pso", "blink", "noise")
 LABELS = ("subject", "stimulus", "session", "day")

@@ -106,6 +106,22 @@ class Recording:
         )
 
 
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Exported(Recording):
+    """A recording from a tracker's export or a table, with what else that says of the whole file.
+
+    Attributes:
+        run_start: the time of the file's first sample on the clock of the experiment's run, in seconds.
+        median_rate: the rate of its commonest step, which a stored model may have taken for its rate.
+        messages: how many there are, and `message_words` some that they begin with.
+    """
+
+    run_start: float = 0.0
+    median_rate: float = 0.0
+    messages: int = 0
+    message_words: str = ""
+
+
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     """Recordings, and the folder or file that named them, if one did."""

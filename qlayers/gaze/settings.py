@@ -1,5 +1,6 @@
 """The settings that say how to read recordings. The config of every task on gaze has these three sections."""
 
+import codecs
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +12,7 @@ from qlayers.files.messages import note
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.sections import Section, as_list, field_name, flag_of, flatten
 from qlayers.files.settings_files import Fields, flag_fields, read_toml, validated
-from qlayers.gaze.names import CHANNELS
+from qlayers.gaze.names import CHANNELS, EVENTS
 from qlayers.gaze.patterns import message_pattern, name_pattern
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -29,6 +30,14 @@ def usual_spelling(word: Any) -> Any:
     return _SPELLINGS.get(plain := word.strip().casefold(), plain) if isinstance(word, str) else word
 
 
+def _as_pairs(codes: Any) -> Any:
+    return [f"{code}={name}" for code, name in codes.items()] if isinstance(codes, Mapping) else as_list(codes)
+
+
+def _as_words(words: Any) -> Any:
+    return [str(word) for word in as_list(words)]
+
+
 class _Words(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
@@ -44,6 +53,17 @@ class ReadingConfig(_Words):
     """Keep a file's recording blocks together, with the pauses as missing samples."""
     skip_bad_files: bool = False
     """Leave out the files that cannot be read, and list them."""
+    encoding: str = ""
+    """The recordings' text encoding, such as utf-16 or cp1252, if it is not UTF-8."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _encoding_is_known(cls, encoding: str) -> str:
+        try:
+            " ".encode(encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError("There is no such text encoding. Give one such as utf-16 or cp1252") from None
+        return "" if encoding and codecs.lookup(encoding).name == "utf-8" else encoding
 
     @model_validator(mode="after")
     def _patterns_are_sound(self) -> Self:
@@ -57,9 +77,9 @@ class ReadingConfig(_Words):
 
 class ColumnsConfig(_Words):
     time: str = ""
-    """The column of times, in a table of no known format."""
+    """The column of times, in a table of no known format. Any column may be given by its place, from #1."""
     time_unit: Literal["", "s", "ms", "us", "ns"] = ""
-    """The unit of that column: s, ms, us or ns."""
+    """The unit of that column: s, ms, us or ns. ISO times need none."""
     rate: float = Field(default=0.0, ge=0, le=5000)
     """Samples a second, for a table without times."""
     x: str = ""
@@ -100,6 +120,26 @@ class ColumnsConfig(_Words):
     """The column of messages, for reading.trial_start."""
     event: str = ""
     """A column of event labels: fixation, saccade, pursuit, pso, blink or noise."""
+    event_codes: Annotated[tuple[str, ...], BeforeValidator(_as_pairs)] = ()
+    """What that column's own codes mean, as in 1=fixation,2=saccade,0=unknown."""
+    z: str = ""
+    """With it, x, y and z are a headset's gaze direction, and z points ahead or back."""
+    left_z: str = ""
+    """As z, for the left eye."""
+    right_z: str = ""
+    """As z, for the right eye."""
+    valid: str = ""
+    """The column that says whether a row's gaze is valid."""
+    left_valid: str = ""
+    """As valid, for the left eye."""
+    right_valid: str = ""
+    """As valid, for the right eye."""
+    valid_codes: Annotated[tuple[str, ...], BeforeValidator(_as_words)] = ()
+    """What stands there for valid gaze, if not 1, true, yes or valid."""
+    eye: str = ""
+    """The column that names the eye, in a table with a row for each."""
+    eye_codes: Annotated[tuple[str, ...], BeforeValidator(_as_words)] = ()
+    """What stands there for the left eye and for the right, if not L and R or left and right."""
 
     _spelt = field_validator("time_unit", "units", "origin", mode="before")(usual_spelling)
 
@@ -111,6 +151,17 @@ class ColumnsConfig(_Words):
         names = [name.casefold() for role in ("time", *CHANNELS) if (name := getattr(self, role))]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"the column {twice[0]} is given twice, so correct one of them")
+        for pair in self.event_codes:
+            if "=" not in pair or pair.rpartition("=")[2].strip().casefold() not in (*EVENTS, "unknown"):
+                raise ValueError(f"event_codes has {pair}, so write a code, = and one of {', '.join(EVENTS)}, unknown")
+        if self.event_codes and not self.event:
+            raise ValueError("event_codes needs the column event, so set that too")
+        if len(self.eye_codes) not in (0, 2):
+            raise ValueError("eye_codes are the left eye's and the right eye's, so give two")
+        if self.eye and (self.left_x or self.right_x):
+            raise ValueError("eye is for a table with one x and y in a row, so name those")
+        if (self.z or self.left_z or self.right_z) and self.units not in ("", "degrees"):
+            raise ValueError("a direction with z becomes degrees, so leave out units")
         if self.rate and (self.time or self.time_unit or self.rate < 5):
             raise ValueError("rate is for a table without times and must be 5 or more, so give either it or time")
         return self

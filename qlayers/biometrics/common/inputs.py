@@ -11,11 +11,12 @@ from qlayers.biometrics.config import BiometricsConfig
 from qlayers.files.errors import InputError, NotTrainableError, counted, only_if, some_of
 from qlayers.files.messages import note, warn
 from qlayers.gaze.channels import column, in_degrees, measured
+from qlayers.gaze.clock import same_rate
 from qlayers.gaze.events import find_events
 from qlayers.gaze.geometry import require_degrees
 from qlayers.gaze.loading.overflow import Overflow
 from qlayers.gaze.names import MEAN_GAZE
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.resampling import resample
 from qlayers.gaze.screen import DEGREES, PIXELS, UNKNOWN_UNITS
 from qlayers.runs.splitting import Fold
@@ -30,6 +31,7 @@ class Inputs:
         needed: the channels that every recording of the run had. The model has learned to do without the others.
         in_degrees: positions are converted to degrees of visual angle. Otherwise they are in `units`.
         events: where fixations and saccades come from: `tracker`, `threshold`, or nowhere if none are needed.
+        has_true_rate: otherwise `rate` may be that of a tracker's commonest step, as 250 Hz for Pupil Invisible's 200.
     """
 
     rate: Annotated[float, Field(gt=0, le=1e5)]
@@ -38,6 +40,7 @@ class Inputs:
     in_degrees: bool = False
     events: str = ""
     units: str = PIXELS
+    has_true_rate: bool = False
 
     @classmethod
     def choose(cls, fold: Fold[Recording], config: BiometricsConfig) -> Self:
@@ -67,6 +70,7 @@ class Inputs:
             degrees,
             events,
             DEGREES if degrees else units.pop(),
+            has_true_rate=True,
         )
         inputs.check(recordings, NotTrainableError)
         if events:
@@ -74,7 +78,7 @@ class Inputs:
         return inputs
 
     def __call__(self, recording: Recording) -> Recording:
-        recording = resample(recording, self.rate)
+        recording = resample(recording, self.rate, repeating=self._was_mistaken_about(recording))
         if self.in_degrees:
             recording = in_degrees(recording)
         if recording.channels == tuple(self.channels):
@@ -83,6 +87,15 @@ class Inputs:
             samples = np.column_stack([column(recording, name) for name in self.channels])
         in_saccade = recording.in_saccade if self.events == "tracker" else None
         return dataclasses.replace(recording, samples=samples, channels=tuple(self.channels), in_saccade=in_saccade)
+
+    def is_too_slow(self, recording: Recording) -> bool:
+        is_slower = recording.rate < self.rate and not same_rate(recording.rate, self.rate)
+        return is_slower and not self._was_mistaken_about(recording)
+
+    def _was_mistaken_about(self, recording: Recording) -> bool:
+        """Such a model has learned from this tracker's gaze with rows repeated, and must get it so again."""
+        mistaken = recording.median_rate if isinstance(recording, Exported) and not self.has_true_rate else 0
+        return mistaken > self.rate or same_rate(mistaken, self.rate)
 
     def of_all(self, recordings: Iterable[Recording]) -> list[Recording]:
         """For more recordings than may fit in memory."""
@@ -115,9 +128,9 @@ class Inputs:
                 )
 
     def note_resampling(self, recordings: Sequence[Recording]) -> None:
-        if faster := [each for each in recordings if each.rate > self.rate]:
+        if faster := [each for each in recordings if each.rate > self.rate and not same_rate(each.rate, self.rate)]:
             note(f"Resampled {counted(len(faster), 'recording')} down to {self.rate:g} Hz.")
-        if slower := [each.path for each in recordings if each.rate < self.rate]:
+        if slower := [each.path for each in recordings if self.is_too_slow(each)]:
             warn(
                 f"interpolated {counted(len(slower), 'recording')} up to the model's {self.rate:g} Hz. They "
                 f"lack its finest detail, and that can decide who is named: {some_of(slower)}"

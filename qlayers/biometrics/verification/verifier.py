@@ -28,6 +28,7 @@ from qlayers.biometrics.verification.protocol.trials import Encoded
 from qlayers.biometrics.verification.protocol.windows import refuse_unusable
 from qlayers.files.errors import InputError
 from qlayers.files.messages import warn
+from qlayers.gaze.clock import same_rate
 from qlayers.gaze.recording import Recording
 from qlayers.runs.checkpoints import restore_arrays, restore_model, save_arrays, save_model
 from qlayers.runs.folder import RunFolder
@@ -132,7 +133,7 @@ class Verifier:
 
     def sample(self, recordings: Sequence[Recording]) -> Sample:
         self.inputs.check(recordings)
-        refuse_slower(recordings, self.inputs.rate)
+        refuse_slower(list(filter(self.inputs.is_too_slow, recordings)), self.inputs.rate)
         return Sample.of(self.inputs.of_all(recordings))
 
     def templates(self, recordings: Sequence[Recording]) -> Templates:
@@ -161,7 +162,7 @@ class Verifier:
 def refuse_slower(recordings: Sequence[Recording], rate: float, error: type[InputError] = InputError) -> None:
     """Interpolated recordings would resemble each other, whoever made them."""
     for recording in recordings:
-        if recording.rate < 0.99 * rate:
+        if recording.rate < rate and not same_rate(recording.rate, rate):
             raise error(
                 f"the model works at {rate:g} Hz, but the recording has {recording.rate:g} Hz. Record faster, or train "
                 f"with --inputs.rate {recording.rate:g}.",

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from qlayers.files.errors import InputError, NotTrainableError, counted, some_of
 from qlayers.files.messages import left_out, noting, warn
-from qlayers.files.text import read_head
+from qlayers.files.text import decoding
 from qlayers.gaze.loading.cache import RecordingCache, cache_file
 from qlayers.gaze.loading.cache_keys import dataset_key
 from qlayers.gaze.loading.folders import read_folder
 from qlayers.gaze.loading.manifests import read_manifest
 from qlayers.gaze.loading.opening import Opener
 from qlayers.gaze.names import LABELS
-from qlayers.gaze.readers.formats import format_of, has_columns, is_unconverted, unknown_format
+from qlayers.gaze.readers.formats import format_of, has_columns, unknown_format
 from qlayers.gaze.recording import Dataset, Recording
 from qlayers.gaze.settings import DEFAULT_SETTINGS, GazeSettings
 
@@ -35,7 +35,7 @@ def read_dataset(
     if not path.exists():
         raise InputError("no such file or folder. Give a folder of recordings, one recording or a manifest.", path)
     file = cache_file(path, dataset_key(path, settings, labelled=labelled, even=even)) if cached else None
-    with noting(), contextlib.closing(RecordingCache(file)) as cache:
+    with noting(), decoding(settings.reading.encoding), contextlib.closing(RecordingCache(file)) as cache:
         opener = Opener(settings, even, cache)
         recordings = _read(path, opener, labelled=labelled)
         opener.settle(recordings, path)
@@ -59,7 +59,7 @@ def _read(path: Path, opener: Opener, *, labelled: bool) -> list[Recording]:
     if path.is_dir():
         return read_folder(path, opener, labelled=labelled)
     format = format_of(path, opener.settings.columns, listed=True)
-    if format is None and not is_unconverted(path) and has_columns(path, read_head(path), "path"):
+    if format is None and has_columns(path, "path"):
         return read_manifest(path, opener, labelled=labelled)
     if format is None and not opener.settings.columns.describes_a_table:
         raise unknown_format(path, or_manifest=True)

@@ -7,13 +7,14 @@ import numpy as np
 from qlayers.files.errors import counted, only_if, some_of
 from qlayers.files.messages import note
 from qlayers.gaze.channels import measured
+from qlayers.gaze.clock import same_rate
 from qlayers.gaze.geometry import way_to_degrees
 from qlayers.gaze.loading.traces import draw_traces
 from qlayers.gaze.names import LABELS
-from qlayers.gaze.recording import Dataset, Recording
-from qlayers.gaze.resampling import rows_after_pauses
+from qlayers.gaze.recording import Dataset, Exported, Recording
 from qlayers.gaze.screen import PIXELS
 from qlayers.gaze.simulator import is_simulated
+from qlayers.gaze.spacing import ticks_of
 
 
 def describe(dataset: Dataset) -> str:
@@ -24,7 +25,7 @@ def describe(dataset: Dataset) -> str:
     )
     missing = 1 - sum(map(_with_gaze, recordings)) / sum(map(_with_pauses, recordings))
     people, stimuli = ({getattr(each, label) for each in recordings} - {""} for label in ("subject", "stimulus"))
-    rates = " and ".join(f"{rate:g}" for rate in sorted({each.rate for each in recordings}))
+    rates = " and ".join(dict.fromkeys(_rate_names(recordings).values()))
     channels = dict.fromkeys(name for each in recordings for name in each.channels)
     kind = "simulated recording" if all(map(is_simulated, recordings)) else "recording"
     named = [counted(len(people), "person", "people")] if people else []
@@ -46,24 +47,37 @@ def show(dataset: Dataset, picture: Path | None) -> None:
 def understood(dataset: Dataset) -> list[str]:
     recordings = dataset.recordings
     kinds: dict[tuple, list[Recording]] = {}
+    rates = _rate_names(recordings)
     for each in recordings:
-        kinds.setdefault(
-            (each.format or ("Simulated" if is_simulated(each) else "Recording"), each.rate, _eyes(each), _units(each)),
-            [],
-        ).append(each)
+        format = each.format or ("Simulated" if is_simulated(each) else "Recording")
+        kinds.setdefault((format, rates[each.rate], _eyes(each), _units(each)), []).append(each)
     lines = []
     for (format, rate, eyes, units), alike in kinds.items():
         files, samples = dict.fromkeys(each.path for each in alike), sum(len(each.samples) for each in alike)
         coders = ", ".join(dict.fromkeys(coder for each in alike for coder in each.events))
         lines.append(
-            f"Format: {format}, {rate:g} Hz, {eyes}, {units}{only_if(coders, f', events by {coders}')}; "
+            f"Format: {format}, {rate} Hz, {eyes}, {units}{only_if(coders, f', events by {coders}')}; "
             f"{counted(samples, 'sample')} in {counted(len(alike), 'recording')} from {some_of(files, 2)}"
         )
+    if said := {each.path: each for each in recordings if isinstance(each, Exported) and each.messages}:
+        first = next(iter(said.values()))
+        count = sum(each.messages for each in said.values())
+        lines.append(f"Messages: {count:,}. Those of {first.path} begin with {first.message_words}")
     for label, title in zip(LABELS, ("People", "Stimuli", "Sessions", "Days"), strict=True):
         if names := sorted({getattr(each, label) for each in recordings} - {""}):
             lines.append(f"{title} named: {some_of(names, 8)}")
     cures = dict.fromkeys(filter(None, map(way_to_degrees, recordings)))
     return lines + [f"Note: a step that needs degrees would stop. {cure}" for cure in cures]
+
+
+def _rate_names(recordings: list[Recording]) -> dict[float, str]:
+    """Rates that differ by a hair are one tracker's, and share a name."""
+    groups: list[list[float]] = []
+    for rate in sorted({each.rate for each in recordings}):
+        if not groups or not same_rate(groups[-1][0], rate):
+            groups.append([])
+        groups[-1].append(rate)
+    return {rate: f"{own[0]:g}{only_if(own[1:], f' to {own[-1]:g}')}" for own in groups for rate in own}
 
 
 def _with_gaze(recording: Recording) -> int:
@@ -72,8 +86,7 @@ def _with_gaze(recording: Recording) -> int:
 
 def _with_pauses(recording: Recording) -> float:
     """The number of samples, with those that were never written."""
-    rows, seconds = rows_after_pauses(recording), recording.seconds
-    return len(seconds) + float(((seconds[rows] - seconds[rows - 1]) * recording.rate - 1).sum())
+    return len(recording.samples) if recording.times is None else int(np.ptp(ticks_of(recording))) + 1
 
 
 def _eyes(recording: Recording) -> str:

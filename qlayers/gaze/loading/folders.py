@@ -9,8 +9,10 @@ from qlayers.files.progress import passing_bar
 from qlayers.files.text import plain_name, read_head
 from qlayers.gaze.loading.opening import Opener
 from qlayers.gaze.readers import bids
+from qlayers.gaze.readers.advice import table_advice
 from qlayers.gaze.readers.formats import (
     KNOWN,
+    SHEET_ENDINGS,
     Format,
     ending_of,
     format_of,
@@ -23,7 +25,7 @@ from qlayers.gaze.recording import Recording
 
 
 def read_folder(folder: Path, opener: Opener, *, labelled: bool) -> list[Recording]:
-    found, pattern = _files_below(folder), opener.settings.reading.names
+    found, pattern = _once_each(_files_below(folder), opener), opener.settings.reading.names
     asked_for = {file for file in found if opener.labels_in_name(file) is not None}
     if labelled and pattern and not asked_for:
         names = some_of(file.relative_to(folder).as_posix() for file in found) or "nothing"
@@ -71,7 +73,26 @@ def _files_below(folder: Path) -> list[Path]:
     found = sorted(Path(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
     # A link to a folder shows its files again.
     linked_once = {(file.resolve(), file.name): file for file in sorted(found, key=lambda file: -len(file.parts))}
-    return [file for file in sorted(linked_once.values()) if not file.name.startswith(".")]
+    return [file for file in sorted(linked_once.values()) if not file.name.startswith((".", "~$"))]
+
+
+def _once_each(files: list[Path], opener: Opener) -> list[Path]:
+    """Without an EDF file or a sheet beside its text, and gaze on a surface beside the whole, unless asked for."""
+    packed = (".edf", *SHEET_ENDINGS)
+    texts = [file for file in files if ending_of(file) not in packed and (is_table(file) or ending_of(file) == ".asc")]
+    stems = {(file.parent, Path(plain_name(file)).stem) for file in texts}
+
+    def is_second(file: Path) -> bool:
+        if file.name.startswith("gaze_positions_on_surface"):
+            return (file.parent.parent, "gaze_positions") in stems
+        return ending_of(file) in packed and (file.parent, file.stem.casefold()) in stems
+
+    names = opener.settings.reading.names.casefold()
+    return [
+        file
+        for file in files
+        if not is_second(file) or (opener.labels_in_name(file) is not None and names.endswith(ending_of(file)))
+    ]
 
 
 def _must_be_gaze(file: Path, pattern: str) -> bool:
@@ -84,10 +105,7 @@ def _must_be_gaze(file: Path, pattern: str) -> bool:
 
 
 def _lists_data(file: Path) -> bool:
-    try:
-        return is_table(file) and any(has_columns(file, read_head(file), name) for name in ("path", "split", "fold"))
-    except InputError:
-        return False
+    return is_table(file) and any(has_columns(file, name) for name in ("path", "split", "fold"))
 
 
 def _is_named(file: Path, format: Format | None) -> bool:
@@ -106,19 +124,19 @@ def _passed_over(others: list[Path], files: list[Path]) -> list[str]:
     return [
         file.name
         for file in others
-        if (is_unconverted(file) and file.stem.casefold() not in stems)
+        if ((is_unconverted(file) or ending_of(file) in SHEET_ENDINGS) and file.stem.casefold() not in stems)
         or (ending_of(file) in endings and not file.name.startswith("sub-") and not _lists_data(file))
     ]
 
 
 def _nothing_found(folder: Path, found: list[Path], opener: Opener) -> InputError:
-    if unconverted := [file for file in found if ending_of(file) in (".edf", ".idf")]:
+    if unconverted := [file for file in found if is_unconverted(file)]:
         return unknown_format(unconverted[0])
     for physio in (file for file in found if bids.FILE_NAME.fullmatch(file.name)):
         opener.open(physio, physio.name)  # says why it is no eye tracking
-    if opener.settings.columns.describes_a_table:
-        for table in (file for file in found if is_table(file) and not _lists_data(file)):
-            opener.open(table, table.name)  # says which column it lacks
+    for table in (file for file in found if is_table(file) and not _lists_data(file)):
+        if opener.settings.columns.describes_a_table or table_advice(read_head(table)):
+            opener.open(table, table.name)  # says which column it lacks, or which it has
     return InputError(
         f"found no recordings in this folder or below. The known formats are {KNOWN}. For any other table, name its "
         "columns: --columns.time, --columns.time-unit, --columns.x and --columns.y.",

@@ -15,6 +15,7 @@ from qlayers.files.headers import is_among
 from qlayers.files.messages import noting
 from qlayers.files.paths import PathLike, given_path
 from qlayers.files.tables import flat_frame
+from qlayers.files.text import decoding
 from qlayers.gaze.channels import mean_gaze
 from qlayers.gaze.geometry import with_screen
 from qlayers.gaze.loading.cache import RecordingCache
@@ -25,8 +26,8 @@ from qlayers.gaze.names import LABELS
 from qlayers.gaze.readers.formats import format_of
 from qlayers.gaze.readers.frames import ARRAYS, frame_sitting, from_frame, is_from_to_frame
 from qlayers.gaze.recording import Dataset, Recording
-from qlayers.gaze.resampling import evenly_spaced, rows_after_pauses
 from qlayers.gaze.settings import DEFAULT_SETTINGS, GazeSettings, revised
+from qlayers.gaze.spacing import evenly_spaced
 
 Data: TypeAlias = PathLike | Recording | pd.DataFrame | Iterable[PathLike | Recording | pd.DataFrame]
 Source: TypeAlias = Path | Recording | pd.DataFrame
@@ -91,7 +92,8 @@ def _of_frame(frame: pd.DataFrame, opener: Opener, *, labelled: bool) -> list[Re
         columns = columns.model_copy(update={"time_unit": columns.time_unit or "s"})
     if not (columns.describes_a_table and any(has(getattr(columns, x) or x) for x in ("x", "left_x", "right_x"))):
         if has("path"):
-            return read_manifest(frame, dataclasses.replace(opener, cache=RecordingCache()), labelled=labelled)
+            with decoding(opener.settings.reading.encoding):
+                return read_manifest(frame, dataclasses.replace(opener, cache=RecordingCache()), labelled=labelled)
         if (exported := _of_export(frame, opener)) is not None:
             return exported
     return opener.trials(frame_sitting(frame, columns, FRAME), Path(FRAME))
@@ -124,7 +126,7 @@ def _as_if_read(recording: Recording, opener: Opener) -> Recording:
     if np.isnan(mean_gaze(recording)).any(1).all():
         raise InputError("every sample of the recording is missing. Give one with gaze.", name)
     if opener.even:
-        recording = evenly_spaced(recording, recording.origin, rows_after_pauses(recording))
+        recording = evenly_spaced(recording)
     return with_screen(recording, opener.settings.screen)
 
 

@@ -30,6 +30,7 @@ def read_manifest(manifest: Path | pd.DataFrame, opener: Opener, *, labelled: bo
     named_elsewhere = opener.settings.columns.subject or "{subject}" in (reading.names + reading.trial_start).casefold()
     required = ("path", "subject") if labelled and not named_elsewhere else ("path",)
     table = read_table(manifest, kind="a manifest", required=required, optional=(*LABELS, "start", "end"))
+    table.warn_of_misspelt((*LABELS, "start", "end"))
     labels = {label: table.text(label, required=label in required) for label in LABELS if label in table}
     spans, lines = table.numbers(["start", "end"], blank=math.nan), table.lines
     rows_of = defaultdict(list)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from qlayers.files.errors import InputError, counted, only_if, some_of
 from qlayers.files.messages import noting, warn
-from qlayers.files.text import LARGEST_FILE, NOT_UTF8, composed
+from qlayers.files.text import LARGEST_FILE, composed, wrong_encoding
 from qlayers.gaze.geometry import with_screen
 from qlayers.gaze.loading.cache import RecordingCache
 from qlayers.gaze.loading.cache_keys import CODE_KEY, content_key
@@ -18,9 +18,9 @@ from qlayers.gaze.patterns import labels_in, name_pattern
 from qlayers.gaze.readers.formats import MAPPED, Format, format_of, is_empty, is_unconverted, unknown_format
 from qlayers.gaze.readers.rows import Rows
 from qlayers.gaze.readers.sitting import Block, Sitting
-from qlayers.gaze.recording import Recording, cut_as_asked
-from qlayers.gaze.resampling import evenly_spaced, refuse_long_gaps
+from qlayers.gaze.recording import Exported, Recording, cut_as_asked
 from qlayers.gaze.settings import GazeSettings
+from qlayers.gaze.spacing import spaced_whole, warn_of_mending
 
 
 @dataclasses.dataclass
@@ -29,6 +29,7 @@ class Opener:
     even: bool
     cache: RecordingCache = dataclasses.field(default_factory=RecordingCache)
     faults: list[InputError] = dataclasses.field(default_factory=list)
+    mended: dict[str, Mapping[str, int]] = dataclasses.field(default_factory=dict)
 
     @contextlib.contextmanager
     def gathering_faults(self) -> Iterator[None]:
@@ -39,6 +40,7 @@ class Opener:
 
     def settle(self, recordings: list[Recording], source: Path | str) -> None:
         """Raises the faults together, unless the user asked to skip them and something is left."""
+        warn_of_mending(self.mended)
         if self.settings.reading.skip_bad_files and recordings:
             for fault in sorted(map(str, self.faults)):
                 warn(fault, "Skipped ")
@@ -71,6 +73,7 @@ class Opener:
         if (parsed := self.cache.reuse(key)) is not None:
             for doubt in parsed.doubts:
                 warn(doubt, lead="")
+            self.mended[name] = parsed.mended
             return
         earlier_faults = len(self.faults)
         with noting() as doubts:
@@ -78,7 +81,7 @@ class Opener:
             groups = cut(sitting) if cut else [self.trials(sitting, file)]
         # A fault must be raised again next time, and a file may change while it is parsed.
         is_reusable = len(self.faults) == earlier_faults and key == self._key(file, name, format, request)
-        self.cache.add(key if is_reusable else None, Parsed(groups, list(doubts)))
+        self.cache.add(key if is_reusable else None, Parsed(groups, list(doubts), sitting.mended))
 
     def gathered(self) -> list[list[list[Recording]]]:
         """The groups of recordings of each file."""
@@ -103,12 +106,15 @@ class Opener:
         if isinstance(read, Rows):
             read = read.sitting(name)
         elif isinstance(read, Recording):
-            refuse_long_gaps(len(read.samples), read.end * read.rate, file)
             # Stored models know a file of one trial by the hash of its evenly spaced samples.
-            read = Sitting(evenly_spaced(read) if self.even else read, [Block(0, read.rate)])
+            whole, mended = spaced_whole(read, file, even=self.even)
+            read = Sitting(whole, [Block(0, whole.rate)], mended=mended)
         if not read.whole.has_gaze:
             raise InputError("every sample is missing. Remove the recording.", file)
-        return dataclasses.replace(read, whole=dataclasses.replace(read.whole, format=format.name))
+        about: dict = {"format": format.name}
+        if isinstance(read.whole, Exported):
+            about |= {"messages": len(read.messages), "message_words": read.message_words}
+        return dataclasses.replace(read, whole=dataclasses.replace(read.whole, **about))
 
     def trials(self, sitting: Sitting, file: Path, labels: Mapping[str, str] = {}) -> list[Recording]:
         return self._finished(sitting.trials(self.settings.reading, file), sitting, file, labels)
@@ -143,6 +149,7 @@ class Opener:
             trials = [trial for trial in trials if trial.subject == composed(given["subject"])]
         trials = [dataclasses.replace(trial, **given) for trial in trials]
         if any("\ufffd" in getattr(trial, label) for trial in trials for label in LABELS):
-            raise InputError(f"a name in it cannot be read, since {NOT_UTF8}", file)
-        spaced = (sitting.spaced(trial, file, even=self.even) for trial in trials)
+            raise InputError(f"a name in it cannot be read, since {wrong_encoding()}", file)
+        spaced = sitting.spaced(trials, file, even=self.even)
+        self.mended[sitting.whole.path] = sitting.mended
         return [with_screen(trial, self.settings.screen) for trial in spaced]

@@ -4,12 +4,12 @@ import dataclasses
 import json
 import mmap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import Screen
 
 ALIGNMENT = 16
@@ -19,10 +19,14 @@ Buffer = bytes | mmap.mmap
 
 
 class Parsed(NamedTuple):
-    """`groups` has the recordings of each row of a manifest that names the file, or else all of them in one."""
+    """`groups` has the recordings of each row of a manifest that names the file, or else all of them in one.
+
+    `mended` counts what even spacing did to them.
+    """
 
     groups: list[list[Recording]]
     doubts: list[str]
+    mended: Mapping[str, int] = {}
 
 
 def packed(key: bytes, parsed: Parsed) -> bytes:
@@ -52,7 +56,7 @@ def unpacked(buffer: Buffer, start: int) -> Parsed:
         if "samples" in fields and "channels" in fields:
             screen = fields["screen"] and Screen(**fields["screen"])
             fields |= {"channels": tuple(fields["channels"]), "screen": screen}
-            return Recording(**fields)
+            return (Exported if "run_start" in fields else Recording)(**fields)
         return fields
 
     return Parsed(*json.loads(buffer[start + _HEAD : arrays], object_hook=built))

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from qlayers.files.text import replacing
 from qlayers.gaze.recording import Dataset, Recording
-from qlayers.gaze.resampling import evenly_spaced, rows_after_pauses
 from qlayers.gaze.simulator import is_simulated
+from qlayers.gaze.spacing import evenly_spaced
 
 _MOST_RECORDINGS, _MOST_SECONDS = 12, 30.0
 _COLOURS = {"x": "C0", "y": "C1", "left_x": "C0", "left_y": "C1", "right_x": "C9", "right_y": "C3"}
@@ -41,7 +41,7 @@ def _draw(axes: Axes, recording: Recording) -> None:
     first = recording.seconds[np.isfinite(recording.samples[:, positions]).any(1).argmax()]
     start = recording.start if first < recording.start + _MOST_SECONDS / 2 else first
     part = recording.cut(start, start + _MOST_SECONDS)
-    part = evenly_spaced(part, part.origin, rows_after_pauses(part))
+    part = evenly_spaced(part, quietly=True)
     for index in positions:
         if np.isfinite(values := part.samples[:, index]).any():
             name = part.channels[index]

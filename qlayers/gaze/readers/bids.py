@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from qlayers.files.headers import Header, find_rows
 from qlayers.files.long_tables import LongTable
 from qlayers.files.messages import warn
 from qlayers.files.text import read_head, read_text
+from qlayers.gaze.clock import RATES
 from qlayers.gaze.readers.rows import Rows
 from qlayers.gaze.readers.sitting import Sitting
-from qlayers.gaze.resampling import RATES
 from qlayers.gaze.screen import UNKNOWN_UNITS
 from qlayers.gaze.settings import PER_SECOND, usual_spelling
 
@@ -63,6 +63,8 @@ def read_bids(file: Path, name: str) -> Sitting:
         rows = _joined(rows, other)
     sitting = dataclasses.replace(rows, geometry=_geometry(file)).sitting(name)
     labels: dict = {label: _entities(file).get(entity, "") for entity, label in _LABELS.items()}
+    if _is_number(start := _metadata(files[0], "physio").get("StartTime")):
+        labels["run_start"] = float(start)
     following = np.searchsorted(rows.cells["time"], [time for time, _ in messages]).tolist()
     marks = sorted(zip(following, (text for _, text in messages), strict=True), key=lambda mark: mark[0])
     return Sitting(dataclasses.replace(sitting.whole, **labels), sitting.blocks, marks)
@@ -70,6 +72,10 @@ def read_bids(file: Path, name: str) -> Sitting:
 
 def _entities(file: Path) -> dict[str, str]:
     return dict(re.findall(r"([a-zA-Z]+)-([^_.]+)", file.name))
+
+
+def _is_number(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and abs(value) < 1e15
 
 
 def _is_eye_tracking(about: dict[str, Any]) -> bool:
@@ -126,7 +132,10 @@ def _read_eye(file: Path, about: dict[str, Any], eye: str, name: str) -> tuple[R
     titles = {eye + role: title for title, role in _CHANNELS.items() if title in columns}
     head = [re.sub("n/a", "0", line, flags=re.IGNORECASE) for line in read_head(file)]
     header = find_rows(file, head, kind="a BIDS recording", columns=columns)
-    table = LongTable(file, header, [title for title in columns if title in (*_CHANNELS, "timestamp")]).read(name)
+    source = _onset_source(file, columns)
+    table = LongTable(file, header, [title for title in columns if title in (*_CHANNELS, "timestamp", source)]).read(
+        name
+    )
     cells = pd.DataFrame({role: table.cells[title] for role, title in titles.items()})
     stamps = table.numbers(["timestamp"])[:, 0] if "timestamp" in table else None
 
@@ -139,8 +148,18 @@ def _read_eye(file: Path, about: dict[str, Any], eye: str, name: str) -> tuple[R
     else:
         raise InputError(f"its JSON file must give a SamplingFrequency from {RATES[0]} to {RATES[1]}.", file)
     units = str(usual_spelling(_field(about, "x_coordinate", "Units") or UNKNOWN_UNITS))
-    messages = _add_events(file, cells, eye, stamps)
+    messages = _add_events(file, cells, eye, table.numbers([source])[:, 0] if source else None)
     return Rows(cells, file, titles | {"time": "timestamp"}, "s", units), messages
+
+
+def _onset_source(file: Path, columns: list[str]) -> str:
+    """The column whose values the onsets of events are. Without one, they are the numbers of rows."""
+    about = _metadata(_events_file(file), "physioevents") if _events_file(file).is_file() else {}
+    source = str(about.get("OnsetSource", about.get("ForeignIndexColumn", ""))).strip().casefold()
+    if source not in (*columns, "", "n/a"):
+        cure = f"Correct it to one of {some_of(columns, 8)}."
+        raise InputError(f"its OnsetSource is {source}, which is no column of {file.name}. {cure}", _events_file(file))
+    return source if source in columns else ""
 
 
 def _add_events(
@@ -156,16 +175,24 @@ def _add_events(
     texts = [column for column in columns if column in ("trial_type", "message")]
     table = LongTable(events_file, Header(0, "\t", columns), numbers, texts).read(events_file.name)
     seconds = cells["time"].to_numpy()
-    # An onset is a value of the column that OnsetSource names, and otherwise the number of a row.
-    source = about.get("OnsetSource", about.get("ForeignIndexColumn"))
-    clock = stamps if source == "timestamp" and stamps is not None else np.arange(len(seconds))
+    clock = np.arange(len(seconds)) if stamps is None else stamps
     step = (seconds[-1] - seconds[0]) / (clock[-1] - clock[0]) if clock[-1] > clock[0] else 1.0
     given = table.numbers(["onset"])[:, 0]
     onsets = np.interp(given, clock, seconds) + np.minimum(given - clock[0], 0) * step
     onsets += np.maximum(given - clock[-1], 0) * step
     durations, blinks = table.numbers(["duration", "blink"], blank=0).T
     kinds = np.where(blinks == 1, "blink", [kind.strip().casefold() for kind in table.text("trial_type")])
-    durations = _in_seconds(durations, onsets, kinds == "fixation", step, _field(about, "duration", "Units"))
+    if per_second := PER_SECOND.get(str(usual_spelling(_field(about, "duration", "Units")))):
+        durations = durations / per_second
+    elif _are_too_long(durations, onsets, kinds, seconds[-1]):
+        # The specification's own example counts durations as it does onsets.
+        if step > 0.5 or _are_too_long(durations := durations * step, onsets, kinds, seconds[-1]):
+            cure = "Give the Units of duration in its JSON file."
+            raise InputError(f"the durations cannot be seconds, since the events would overlap. {cure}", events_file)
+        warn(
+            f"the durations in {events_file.name} cannot be seconds, since the events would overlap. They were read "
+            "in the unit of the onsets. Give the Units of duration in its JSON file."
+        )
     if strange := sorted(set(kinds) - {"fixation", "saccade", "blink", "n/a", ""}):
         warn(f"{events_file.name} has events of no known type ({some_of(strange)}), read as unknown.")
     events = np.full(len(seconds), "", object)
@@ -178,14 +205,15 @@ def _add_events(
     return [(time - 1e-6, text) for time, text in zip(onsets, said, strict=True) if text not in ("", "n/a")]
 
 
-def _in_seconds(
-    durations: Float[np.ndarray, " N"], onsets: Float[np.ndarray, " N"], fixations: np.ndarray, step: float, unit: Any
-) -> Float[np.ndarray, " N"]:
-    """Seconds are the default, but the specification's example counts as its onsets do. Fixations cannot overlap."""
-    if per_second := PER_SECOND.get(str(usual_spelling(unit))):
-        return durations / per_second
-    overlapping = durations[fixations][:-1] > 2 * np.diff(onsets[fixations])
-    return durations * step if overlapping.sum() > len(overlapping) / 2 else durations
+def _are_too_long(
+    durations: Float[np.ndarray, " N"], onsets: Float[np.ndarray, " N"], kinds: np.ndarray, end: float
+) -> bool:
+    """A fixation or a saccade ends before the next of either begins, and no saccade lasts seconds."""
+    moves = np.flatnonzero(np.isin(kinds, ("fixation", "saccade")) & (durations > 0))
+    moves = moves[np.argsort(onsets[moves], kind="stable")]
+    room = np.diff(onsets[moves], append=max(end, onsets.max()) + 1)
+    too_long = (durations[moves] > 2 * room + 0.01) | ((kinds[moves] == "saccade") & (durations[moves] > 2))
+    return bool(too_long.sum() > len(moves) / 2)
 
 
 def _joined(rows: Rows, other: Rows) -> Rows:
@@ -204,10 +232,13 @@ def _joined(rows: Rows, other: Rows) -> Rows:
 
 def _geometry(file: Path) -> dict[str, float]:
     screen = (_metadata(file, "physio") | _metadata(file, "events")).get("StimulusPresentation")
+    distance = _field(screen, "ScreenDistance")
+    if isinstance(distance, list) and len(distance) == 3 and all(map(_is_number, distance)):
+        distance = float(np.linalg.norm(distance))  # from the eye to the screen, as x, y and z
     stated = (
         (_field(screen, "ScreenResolution"), ("width_px", "height_px"), 1),
         (_field(screen, "ScreenSize"), ("width_mm", "height_mm"), 1e3),
-        ([_field(screen, "ScreenDistance")], ("distance_mm",), 1e3),
+        ([distance], ("distance_mm",), 1e3),
     )
     geometry: dict[str, float] = {}
     for sizes, names, factor in stated:

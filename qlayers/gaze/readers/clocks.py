@@ -1,37 +1,194 @@
-"""From a table's column of times to a rate, and to times that only rise."""
+"""From a file's own times to ones that only rise: rows out of order, repeated times and restarts."""
+
+from collections.abc import Callable
+from typing import NamedTuple, SupportsIndex
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from qlayers.gaze.resampling import RATES
+from qlayers.files.errors import InputError, counted
+from qlayers.files.messages import left_out, warn
+from qlayers.files.tables import Table
+from qlayers.gaze.clock import RATES, measured_rate, median_rate, same_rate
+from qlayers.gaze.spacing import NOMINAL_RATES
 
 _PAUSE = 1.0  # seconds put between two trials whose clocks have nothing in common
+_DISORDER = 0.1  # seconds by which rows may be out of order
+_FEWEST_AFTER_A_RESTART, _FEWEST_FOR_A_RATE = 10, 50
+_LONGEST_GAP = 60.0  # seconds in a data set; more is a typing error rather than lost gaze
+_UNITS = {1.0: ("s", "seconds"), 1e3: ("ms", "milliseconds"), 1e6: ("us", "microseconds"), 1e9: ("ns", "nanoseconds")}
 
 
-def measured_rate(steps: Float[np.ndarray, " steps"]) -> float:
-    """In whole hertz, or 0 if no tracker has it."""
-    if not (steps > 0).any():
-        return 0.0
-    step = np.quantile(steps[steps > 0], 0.5, method="lower")
-    usual = steps[(steps >= 0) & (steps <= 1.55 * step)]
-    # Rounded times make the median wrong: 300 Hz in milliseconds has steps of 3, 3 and 4.
-    is_rounded = np.allclose(usual, usual.round(4), rtol=0, atol=1e-6)
-    rate = np.round(1 / max(usual.mean() if is_rounded else np.median(usual), 1e-9))
-    return float(rate) if RATES[0] <= rate <= RATES[1] else 0.0
+class Timed(NamedTuple):
+    """`rows` are those that are kept, in the order of time. `firsts` count among them, and each has one of `rates`."""
+
+    rows: Int[np.ndarray, " T"]
+    seconds: Float[np.ndarray, " T"]
+    firsts: Int[np.ndarray, " blocks"]
+    rates: list[float]
+    rate: float
 
 
-def on_one_clock(seconds: Float[np.ndarray, " T"], firsts: Int[np.ndarray, " blocks"]) -> Float[np.ndarray, " T"]:
+class Clock(NamedTuple):
+    """
+    Attributes:
+        stamps: each row's time, of which `per_second` make a second.
+        title, name: what the user calls the column and the file.
+        error: blames a row, or without one the file.
+    """
+
+    stamps: Float[np.ndarray, " rows"]
+    per_second: float
+    title: str
+    name: str
+    error: Callable[[SupportsIndex | None, str], InputError]
+
+    def timed(self, firsts: Int[np.ndarray, " given"], samples: Float[np.ndarray, "rows channels"]) -> Timed:
+        """`firsts` are the rows that begin a block. A restart of the clock begins one too."""
+        for row in np.flatnonzero(np.abs(self.stamps) > 1e20):
+            raise self.error(row, f"{self.title} is too large for a time. Correct it, or remove the row.")
+        seconds = (self.stamps - self.stamps[0]) / self.per_second
+        rows, firsts = self._in_order(seconds, firsts)
+        seconds = _on_one_clock(seconds[rows], firsts)
+        if (repeats := _within(np.diff(seconds) == 0, firsts)).any():
+            kept = self._without_copies(seconds, repeats, samples[rows])
+            rows, seconds, firsts = rows[kept], seconds[kept], np.cumsum(kept)[firsts] - 1
+            seconds = spread_repeats(seconds, firsts)
+            seconds -= seconds[0]
+        if not (rate := measured_rate(seconds, firsts)):
+            raise self.error(None, _no_rate(self.title, self.per_second))
+        # One export may hold people who were recorded at different rates.
+        blocks = np.split(seconds, firsts[1:]) if len(firsts) > 1 else [seconds[:0]]
+        own = [measured_rate(each, firsts[:1]) if len(each) >= _FEWEST_FOR_A_RATE else 0 for each in blocks]
+        return Timed(rows, seconds, firsts, [rate if not each or same_rate(each, rate) else each for each in own], rate)
+
+    def _falls(self, row: int, cure: str) -> InputError:
+        return self.error(row, f"{self.title} {self.stamps[row]:.15g} follows {self.stamps[row - 1]:.15g}. {cure}")
+
+    def _in_order(
+        self, seconds: Float[np.ndarray, " rows"], firsts: Int[np.ndarray, " given"]
+    ) -> tuple[Int[np.ndarray, " T"], Int[np.ndarray, " blocks"]]:
+        falls = np.flatnonzero(_within(np.diff(seconds) < 0, firsts)) + 1
+        if not len(falls):
+            return np.arange(len(seconds)), firsts
+        edges, block = np.append(firsts, len(seconds)), firsts.searchsorted(falls, "right") - 1
+        before = np.where(falls - 2 < edges[block], -np.inf, seconds[falls - 2])
+        after = np.where(falls + 1 < edges[block + 1], seconds[np.minimum(falls + 1, len(seconds) - 1)], np.inf)
+        is_early, is_late = after > seconds[falls - 1], before < seconds[falls]  # one row alone is out of place
+        is_near = seconds[falls - 1] - seconds[falls] <= _DISORDER
+        restarts = falls[~is_early & ~is_late & (~is_near | (seconds[falls] <= seconds[edges[block]]))]
+        strays = np.where(is_early, falls, falls - 1)[(is_early | is_late) & ~is_near]
+
+        firsts = np.union1d(firsts, restarts)
+        sizes, places = np.diff(firsts, append=len(seconds)), firsts.searchsorted(restarts)
+        naming = "name the column that tells trials or people apart as --columns.trial or --columns.subject"
+        for row in restarts[np.minimum(sizes[places - 1], sizes[places]) < _FEWEST_AFTER_A_RESTART]:
+            raise self._falls(row, f"Time must rise within a trial: correct the row, or {naming}.")
+        if len(restarts):
+            again = f"the clock of {self.name} starts again {counted(len(restarts), 'time')}"
+            warn(f"{again}, and each start begins a new recording. If they are not all of one person, {naming}.")
+        if len(strays):
+            left_out(f"{counted(len(strays), 'row')} of {self.name} with a time far from those of the rows around.")
+        if moved := len(falls) - len(restarts) - len(strays):
+            warn(f"{self.name} has {counted(moved, 'row')} out of order, now sorted by time.")
+        blocks = np.repeat(np.arange(len(firsts)), sizes)
+        rows = np.lexsort((seconds, blocks))
+        rows = rows[~np.isin(rows, strays)]
+        return rows, np.flatnonzero(np.diff(blocks[rows], prepend=-1))
+
+    def _without_copies(
+        self,
+        seconds: Float[np.ndarray, " T"],
+        repeats: Bool[np.ndarray, " steps"],
+        samples: Float[np.ndarray, "T channels"],
+    ) -> Bool[np.ndarray, " T"]:
+        """Rows share a time because the clock is coarse, because they are copies, or because each is of one eye."""
+        steps = np.diff(seconds)
+        tick = np.median(steps[steps > 0]) if (steps > 0).any() else np.nan
+        is_coarse = repeats.mean() > 0.05 and np.isclose(np.log10(tick), np.log10(tick).round(), atol=1e-3)
+        same = (samples[1:] == samples[:-1]) | (np.isnan(samples[1:]) & np.isnan(samples[:-1]))
+        copies = repeats & same.all(1)
+        if not is_coarse and copies.sum() > repeats.sum() / 2:
+            left_out(f"{counted(int(copies.sum()), 'row')} of {self.name} with the time and gaze of the row before.")
+            return np.append(True, ~copies)
+        in_pairs = len(repeats) > 5 and np.mean(repeats[1:] != repeats[:-1]) > 0.9
+        if in_pairs and (tick > 1.1e-3 or _zigzags(samples[:, 0])):
+            raise self.error(
+                None,
+                f"{self.title} has repeated times: each comes twice. If there is a row for each eye, name the column "
+                "that says which as --columns.eye. Otherwise give --columns.rate in place of the times.",
+            )
+        if not is_coarse or tick > 1.1e-3:
+            cause = f"has a coarse clock, with steps of {tick:g} s, so" if is_coarse else "has repeated times:"
+            rows = f"{counted(int(repeats.sum()), 'row')} with the time of the row before"
+            warn(f"{self.name} {cause} {rows} were spread evenly up to the next time.")
+        return np.ones(len(seconds), bool)
+
+
+def data_set_clock(
+    table: Table, column: str, per_second: float, *, is_original: bool = False
+) -> tuple[Float[np.ndarray, " T"], float]:
+    """Seconds from 0 and the rate, for a public data set. Its times are known to rise, and its rate to be nominal.
+
+    Others' files in its format may have any rate, unless this one `is_original`.
+    """
+    stamps = table.numbers([column])[:, 0]
+    seconds, whole = stamps / per_second - stamps[0] / per_second, np.zeros(1, int)
+    steps = np.diff(stamps) / per_second
+    for row in np.flatnonzero((steps < 0) | (steps > _LONGEST_GAP)):
+        raise table.error(
+            row + 1,
+            f"{column} {stamps[row + 1]:.0f} follows {stamps[row]:.0f}. Time must rise, by {_LONGEST_GAP:g} s at most: "
+            "correct the row, or split the file here.",
+        )
+    if not (rate := measured_rate(spread := spread_repeats(seconds, whole), whole)):
+        raise InputError(_no_rate(column, per_second), table.path)
+    nominal = median_rate(np.median(steps, keepdims=True))
+    if nominal in NOMINAL_RATES and (is_original or same_rate(nominal, rate)):
+        return seconds, nominal
+    return spread - spread[0], rate
+
+
+def _no_rate(title: str, per_second: float) -> str:
+    unit, word = _UNITS[per_second]
+    return (
+        f"{title}, read in {unit}, gives no rate from {RATES[0]} to {RATES[1]} Hz. Give two rows or more, with their "
+        f"times in full, and check that it is a time in {word}."
+    )
+
+
+def spread_repeats(
+    times: Float[np.ndarray, " T"], blocks: Int[np.ndarray, " blocks"], period: float = 0.0
+) -> Float[np.ndarray, " T"]:
+    """Rows of one time share the step to the next. A block may begin late in its first step, and end early."""
+    begins = np.diff(times, prepend=-np.inf) != 0
+    begins[blocks] = True
+    if len(firsts := np.flatnonzero(begins)) == len(times) or (len(firsts) == 1 and not period):
+        return times
+    counts, spans = np.diff(firsts, append=len(times)), np.diff(times[firsts], append=np.inf)
+    goes_on = spans < 1.5 * np.quantile(spans, 0.5, method="lower")
+    opens = np.isin(firsts, blocks) & goes_on
+    inner = goes_on & ~opens if (goes_on & ~opens).any() else goes_on
+    period = period or spans[inner].sum() / counts[inner].sum()
+    steps = np.where(goes_on & ~opens, spans / counts, np.minimum(spans / counts, period))
+    starts = times[firsts] + np.where(opens, spans - steps * counts, 0)
+    return np.repeat(starts, counts) + (np.arange(len(times)) - np.repeat(firsts, counts)) * np.repeat(steps, counts)
+
+
+def _within(steps: Bool[np.ndarray, " steps"], firsts: Int[np.ndarray, " blocks"]) -> Bool[np.ndarray, " steps"]:
+    """In place: false from one block to the next."""
+    steps[firsts[1:] - 1] = False
+    return steps
+
+
+def _zigzags(x: Float[np.ndarray, " T"]) -> bool:
+    """One eye's next sample is nearer than its next but one."""
+    near, far = np.abs(x[1:-1] - x[:-2]), np.abs(x[2:] - x[:-2])
+    return bool(np.sum(near > far) > 3 * np.sum(near < far) + 3)
+
+
+def _on_one_clock(seconds: Float[np.ndarray, " T"], firsts: Int[np.ndarray, " blocks"]) -> Float[np.ndarray, " T"]:
     """From 0. A block whose clock starts again is put after the one before it."""
     falls = seconds[firsts[1:] - 1] - seconds[firsts[1:]]
     shifts = np.cumsum(np.concatenate([[-seconds[0]], np.where(falls > 0, falls + _PAUSE, 0)]))
     return seconds + np.repeat(shifts, np.diff(firsts, append=len(seconds)))
-
-
-def spread_repeats(seconds: Float[np.ndarray, " T"], rate: float) -> Float[np.ndarray, " T"]:
-    """A clock that is coarser than the rate gives several rows one time. They share the step to the next."""
-    firsts = np.flatnonzero(np.diff(seconds, prepend=-np.inf))
-    if len(firsts) == len(seconds):
-        return seconds
-    counts = np.diff(firsts, append=len(seconds))
-    steps = np.minimum(np.diff(seconds[firsts], append=np.inf) / counts, 1 / rate)
-    return seconds + (np.arange(len(seconds)) - np.repeat(firsts, counts)) * np.repeat(steps, counts)

@@ -11,7 +11,7 @@ from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER, coded_events
 from qlayers.gaze.names import BOTH_EYES
 from qlayers.gaze.recording import Recording
-from qlayers.gaze.resampling import refuse_long_gaps
+from qlayers.gaze.spacing import refuse_long_gaps
 
 FILE_NAME = re.compile(r"(?P<subject>[^.].*?)\.asc_\d+_(?P<stimulus>.+)\.txt", re.IGNORECASE)
 NAME_PATTERN = "<subject>.asc_<n>_<video>.txt"
@@ -19,6 +19,21 @@ RATE = 30.0
 _COLUMNS = ("frame", *BOTH_EYES[:3], "left_event", *BOTH_EYES[3:], "right_event")
 _EVENTS = {-1: None, 0: "blink", 1: "fixation", 2: "saccade"}
 _LONGEST_GAP = 1800  # frames; more is a typing error rather than lost gaze
+
+
+def has_diem_rows(head: list[str]) -> bool:
+    """Whether a file's first lines end in nine numbers a row, with frames that count up and events of DIEM."""
+    try:
+        header = find_rows(Path(), head, kind="", columns=_COLUMNS)
+        lines = [line for line in head[header.line :] if line.strip(" \t" + header.separator)]
+        cells = [re.findall(r"[^\s\"]+", line.replace(header.separator, " ").replace(",", ".")) for line in lines[:50]]
+        rows = np.array(cells[:-1] if len(cells[-1]) < len(cells[0]) else cells, float)  # the last may be cut short
+    except ValueError:
+        return False
+    if rows.shape[1] != len(_COLUMNS) or not np.isin(rows[:, [4, 8]], list(_EVENTS)).all():
+        return False
+    steps = np.diff(rows[:, 0])
+    return bool((rows[:, 0] % 1 == 0).all() and (steps >= 1).all() and np.sum(steps == 1) >= len(steps) / 2)
 
 
 def read_diem(file: Path, name: str) -> Recording:
@@ -38,7 +53,7 @@ def read_diem(file: Path, name: str) -> Recording:
     for row, _, _ in np.argwhere(np.abs(eyes) > 1e9):
         raise table.error(row, "a value is too large for a position or a pupil. Correct it, or remove the row.")
 
-    refuse_long_gaps(len(frames), frames[-1] - frames[0] + 1, file)
+    refuse_long_gaps(frames[-1] - frames[0] + 1 - len(frames), file)
 
     # Blinks (0) and errors (-1) often keep a position, so the event decides what is missing.
     missing = (eyes[..., 3:] <= 0) | (eyes[..., :3] == 0).all(-1, keepdims=True)

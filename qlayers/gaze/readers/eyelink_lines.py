@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from qlayers.files.errors import InputError, counted
 from qlayers.files.long_tables import refuse_rows
-from qlayers.gaze.resampling import RATES
+from qlayers.gaze.clock import RATES
 from qlayers.gaze.screen import PIXELS
 
 _EYES = {"LEFT": "left", "RIGHT": "right", "L": "left", "R": "right"}
@@ -57,8 +57,9 @@ class AscParser:
         self._open: AscBlock | None = None
         self._geometry: dict[str, float] = {}
         self._latest, self._count = 0.0, 0
-        self._rows: list[str] = []
-        self._lines: list[int] = []
+        self._rows: list[bytes] = []
+        self._lines: list[range] = []
+        self._unstarted = 0  # the first line of samples that have no START line
         self._last_row = ""
 
     def is_cut(self, lines: list[str]) -> bool:
@@ -71,34 +72,50 @@ class AscParser:
         decimals = [len(re.sub(r"^-?\d*", "", row[-1])) for row in (fields, before or fields)]
         return len(fields) < max(4, len(before)) or decimals[0] < decimals[1]
 
-    def read(self, first: int, lines: list[str]) -> None:
-        done = 0
-        for index in [*(index for index, line in enumerate(lines) if not "0" <= line < ":"), len(lines)]:
+    def read(self, first: int, text: str) -> None:
+        content = text.encode() + (b"" if text.endswith("\n") else b"\n")
+        characters = np.frombuffer(content, np.uint8)
+        starts = np.append(0, np.flatnonzero(characters == ord("\n")) + 1)
+        initials = characters[starts[:-1]]
+        others = np.flatnonzero((initials < ord("0")) | (initials > ord("9")))
+        done, place = 0, 0
+        for index, start, stop in zip(
+            others.tolist(), starts[others].tolist(), starts[others + 1].tolist(), strict=True
+        ):
             if index > done:
-                self._add_rows(first + done, lines[done:index])
-            if index < len(lines) and lines[index].strip():
-                self._read_line(first + index, lines[index])
-            done = index + 1
+                self._add_rows(range(first + done, first + index), content[place:start])
+            if stop - start > 1 and (line := content[start : stop - 1].decode()).strip():
+                self._read_line(first + index, line)
+            done, place = index + 1, stop
+        if place < len(content):
+            self._add_rows(range(first + done, first + len(initials)), content[place:])
         self._parse_rows()
 
-    def _add_rows(self, first: int, rows: list[str]) -> None:
+    def _add_rows(self, lines: range, rows: bytes) -> None:
         if self._open is not None:
-            self._rows += rows
-            self._lines += range(first, first + len(rows))
+            self._rows.append(rows)
+            self._lines.append(lines)
             return
-        for line, row in enumerate(rows, first):  # anything else is the rest of a message
+        texts = rows.decode().split("\n")[:-1]
+        for index, row in enumerate(texts):  # anything else is the rest of a message
             if _SAMPLE.match(row):
-                raise InputError(
-                    "this sample has no START line above it. Convert the EDF file again with edf2asc, without -s.",
-                    self.file,
-                    line,
-                )
+                if self.blocks:
+                    raise self._no_start(lines[index])
+                self._unstarted, self._open = lines[index], _block_of_samples(lines[index], row, self._geometry)
+                self.blocks.append(self._open)
+                return self._add_rows(lines[index:], "\n".join([*texts[index:], ""]).encode())
+
+    def _no_start(self, line: int) -> InputError:
+        fault = "this sample has no START line above it, though others have. Restore it, or convert the EDF file again."
+        return InputError(fault, self.file, line)
 
     def _read_line(self, line: int, text: str) -> None:
         block, (keyword, *fields) = self._open, text.upper().split()
         if keyword == "MSG":
             self._read_message(line, text, fields)
         elif keyword in ("START", "END"):
+            if self._unstarted:
+                raise self._no_start(self._unstarted)
             self._parse_rows()
             self._open = None
             if keyword == "START":
@@ -116,14 +133,16 @@ class AscParser:
             if keyword[0] == "E":
                 block.events.append((*event, block.unfinished.pop(event), self._number(line, fields, 2)))
         elif (sample := _SAMPLE.match(text)) and float(sample[1]) >= block.start:  # calibration is indented too
-            self._add_rows(line, [text])
+            self._add_rows(range(line, line + 1), text.encode() + b"\n")
         elif keyword[0] not in "#;/*>" and keyword not in ("EVENTS", "VPRESCALER", "PUPIL", "INPUT", "BUTTON"):
             self.unread.append(line)
 
     def _read_message(self, line: int, text: str, fields: list[str]) -> None:
         time = self._number(line, fields, 0)
         if len(fields) > 1:
-            self.messages.append((time, text.split(maxsplit=2)[2].strip()))
+            # A whole number before the text is how long ago that happened.
+            offset = int(fields[1]) if fields[2:] and re.fullmatch(r"[-+]?\d{1,7}", fields[1], re.ASCII) else 0
+            self.messages.append((time - offset, text.split(maxsplit=2)[2].strip()))
         # The first is what the tracker measures in; the second only what the experiment says of its display.
         found = re.search(r"(GAZE|DISPLAY)_COORDS[\s=]+((?:-?\d{1,5}(?:[.,]\d+)?\s*?){4})$", " ".join(fields[1:8]))
         corners = [float(number.replace(",", ".")) for number in found[2].split()] if found else []
@@ -151,14 +170,16 @@ class AscParser:
         return float(field)
 
     def _parse_rows(self) -> None:
-        block, rows, lines = self._open, self._rows, self._lines
-        if block is None or not rows:
+        block, runs = self._open, self._lines
+        if block is None or not runs:
             return
-        self._rows, self._lines, self._last_row, self._count = [], [], rows[-1], self._count + len(rows)
+        text = b"".join([b"\n", *self._rows]).replace(b",", b".")
+        lines = np.concatenate([np.arange(run.start, run.stop) for run in runs])
+        self._rows, self._lines, self._count = [], [], self._count + len(lines)
+        self._last_row = text[text.rfind(b"\n", 0, -1) :].decode()
         refuse_rows(self.file, self._count)
         if not block.eyes:
             raise InputError("this START line names no eye, LEFT or RIGHT. Correct it.", self.file, block.line)
-        text = "\n".join(["", *rows, ""]).replace(",", ".").encode()
         width, fields = 1 + 3 * len(block.eyes), _count_fields(text)
         block.fields = block.fields or max(width, int(np.median(fields)))
         for row in np.flatnonzero(fields < width if block.has_target else fields != block.fields):
@@ -174,7 +195,7 @@ class AscParser:
         block.stamps.append(stamps)
         block.values.append((values / np.tile([block.prescaler] * 2 + [1], len(block.eyes))).astype(np.float32))
 
-    def _numbers(self, text: bytes, lines: list[int], width: int) -> Float[np.ndarray, "rows width"]:
+    def _numbers(self, text: bytes, lines: Int[np.ndarray, " rows"], width: int) -> Float[np.ndarray, "rows width"]:
         options = {"header": None, "na_values": _MISSING, "keep_default_na": False, "quoting": csv.QUOTE_NONE}
         with contextlib.suppress(ValueError, TypeError):
             numbers = pd.read_csv(io.BytesIO(text), sep=r"\s+", usecols=range(width), dtype=float, **options).to_numpy()
@@ -193,6 +214,15 @@ def _count_fields(text: bytes) -> Int[np.ndarray, " lines"]:
     characters = np.frombuffer(text, np.uint8)
     filled = characters > ord(" ")
     return np.diff(np.flatnonzero(filled[1:] > filled[:-1]).searchsorted(np.flatnonzero(characters == ord("\n"))))
+
+
+def _block_of_samples(line: int, row: str, geometry: dict[str, float]) -> AscBlock:
+    """`edf2asc -s` writes samples alone. They have three flags for one eye and five for two, and name no eye."""
+    fields = row.split()
+    flags = next((field for field in fields[4:] if re.fullmatch(r"[.A-Z]{3,}", field) and field != "NAN"), "")
+    has_both = len(flags) == 5 if len(flags) in (3, 5) else len(fields) > 6
+    eyes = ["left", "right"] if has_both else [""]
+    return AscBlock(line, 0, eyes, geometry, has_target=bool(flags) and fields[-1] != flags)
 
 
 def _eyes_among(fields: list[str]) -> list[str]:

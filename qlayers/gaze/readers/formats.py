@@ -1,29 +1,29 @@
 """The table of formats, and which of them a file has."""
 
+import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from qlayers.files.errors import InputError, only_if
-from qlayers.files.headers import find_header
-from qlayers.files.text import plain_name, read_head
-from qlayers.gaze.names import CHANNELS
-from qlayers.gaze.readers import bids, diem, eyelink, gazebase, gazecom, lund, smi, vendors
-from qlayers.gaze.readers.layouts import mapped_layout, read_export, read_mapped
+from qlayers.files.headers import find_header, is_among
+from qlayers.files.text import decoding, plain_name, read_head
+from qlayers.gaze.readers import bids, diem, eyelink, gazebase, gazecom, glasses, lund, smi, vendors
+from qlayers.gaze.readers.advice import table_advice
+from qlayers.gaze.readers.layouts import Layout, read_export
+from qlayers.gaze.readers.mapped import mapped_share, read_mapped
 from qlayers.gaze.readers.rows import Rows
 from qlayers.gaze.readers.sitting import Sitting
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.settings import ColumnsConfig
 
 _Reader = Callable[[Path, str, ColumnsConfig], Recording | Rows | Sitting]
-_TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".tab")
+SHEET_ENDINGS = (".xlsx", ".xls", ".parquet")
+_TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".tab", *SHEET_ENDINGS)
 _UNCONVERTED = {
-    ".edf": "this is an EDF file. Convert it with edf2asc, from SR Research's EyeLink Developers Kit, as in "
-    "`edf2asc trial.edf`, and give the .asc file.",
-    ".idf": "this is an IDF file. Export its samples as text with SMI's IDF Converter or BeGaze, and give that file.",
-    **dict.fromkeys((".xlsx", ".xls"), "this is a spreadsheet. Save it as CSV in UTF-8, and give that file."),
+    ".idf": "this is an IDF file. Export its samples as text with SMI's IDF Converter or BeGaze, and give that file."
 }
 
 
@@ -46,9 +46,18 @@ class Format:
     companions: Callable[[Path], list[Path]] = lambda _: []
 
 
-def _fixed(read: Callable[[Path, str], Recording | Sitting]) -> _Reader:
+def _fixed(read: Callable[[Path, str], Recording | Rows | Sitting]) -> _Reader:
     """For a format in which the user names no columns."""
     return lambda file, name, _: read(file, name)
+
+
+def _table(name: str, layouts: Sequence[Layout], signature: str) -> Format:
+    states_subject = "subject" in layouts[0].columns
+    return Format(name, functools.partial(read_export, layouts), signature=signature, states_subject=states_subject)
+
+
+def _all_in_a_line(*names: str) -> str:
+    return "^" + "".join(rf"(?=.*\b(?:{name})\b)" for name in names)
 
 
 MAPPED = Format("table", read_mapped)
@@ -56,23 +65,35 @@ BIDS = Format("BIDS", _fixed(bids.read_bids), named=bids.FILE_NAME, companions=b
 _DIEM = Format("DIEM", _fixed(diem.read_diem), named=diem.FILE_NAME)
 _GAZEBASE = Format("GazeBase", _fixed(gazebase.read_gazebase), named=gazebase.FILE_NAME)
 _LUND = Format("Lund 2013", _fixed(lund.read_lund), ".mat", named=lund.FILE_NAME)
-_GAZEPOINT = Format("Gazepoint", functools.partial(read_export, vendors.GAZEPOINT), signature=r"\bBPOGX\b")
+_EDF = Format("EyeLink EDF", _fixed(eyelink.read_edf), ".edf")
+_GAZEPOINT = _table("Gazepoint", vendors.GAZEPOINT, r"\bBPOGX\b")
+# In capitals, or with its own columns, since many a table of one's own has left_gaze_x.
+_VIEWER = r"(?-i:\b(LEFT|RIGHT|AVERAGE)_GAZE_X\b)|" + _all_in_a_line("(LEFT|RIGHT)_GAZE_X", "RECORDING_SESSION_LABEL")
+_ASC = r"^\*\* CONVERTED FROM|^START\s+\d[\d.]*\s+(LEFT|RIGHT)"
+# Pupil Core's tables of pupils and of fixations have norm_pos_x too.
+_CORE = "^(?!.*(diameter|dispersion))" + _all_in_a_line(
+    "(gaze_)?timestamp", "norm_pos_x|x_norm", "confidence|on_srf|on_surf"
+)
 _FORMATS = (
     _DIEM,
     _GAZEBASE,
     _LUND,
     BIDS,
     Format("GazeCom", _fixed(gazecom.read_gazecom), ".arff", named=gazecom.FILE_NAME),
-    Format("EyeLink", _fixed(eyelink.read_eyelink), ".asc", r"^\*\* CONVERTED FROM|^START\s+\d[\d.]*\s+(LEFT|RIGHT)"),
-    Format("Tobii Pro Lab", vendors.read_tobii, signature=r"Gaze point (left |right )?X\b", states_subject=True),
+    _EDF,
+    Format("EyeLink", _fixed(eyelink.read_eyelink), ".asc", _ASC),
+    _table("EyeLink Data Viewer", vendors.DATA_VIEWER, _VIEWER),
+    _table("Tobii Pro Lab", vendors.PRO_LAB, r"Gaze point (left |right )?X\b"),
+    _table("PyGaze", vendors.PYGAZE, r"\bTimeStamp\W+Event\W+GazePointXLeft\b"),
+    _table("Tobii Studio", vendors.STUDIO, r"\bGazePoint(X(Left|Right)\b|(Left|Right)?X \((ADCS|MCS)px)"),
+    _table("Tobii Pro SDK", vendors.PRO_SDK, r"\b(left|right)_gaze_point_on_display_area"),
+    _table("Tobii Analytics SDK", vendors.ANALYTICS_SDK, r"\b[LR]GazePos2dx\b"),
+    Format("Tobii Glasses 3", _fixed(glasses.read_glasses), signature=r'^\s*\{.*("gaze2d"|"type":\s*"gaze")'),
     Format("SMI", smi.read_smi, signature=r"\b[LRB] POR X \[px\]", states_subject=True),
+    _table("SMI BeGaze", vendors.BEGAZE, r"Point of Regard (Left|Right|Binocular) X"),
     _GAZEPOINT,
-    Format(
-        "Pupil Core",
-        functools.partial(read_export, vendors.PUPIL_CORE),
-        signature=r"gaze_timestamp.*norm_pos_x|norm_pos_x.*gaze_timestamp",
-    ),
-    Format("Pupil Cloud", vendors.read_pupil_cloud, signature=r"\bgaze x \[px\]"),
+    _table("Pupil Core", vendors.PUPIL_CORE, _CORE + "|" + _all_in_a_line("gaze_timestamp", "norm_pos_x")),
+    _table("Pupil Cloud", vendors.PUPIL_CLOUD, r"\bgaze (x \[px\]|position on surface x)"),
 )
 KNOWN = ", ".join(sorted(each.name for each in _FORMATS))
 
@@ -82,7 +103,7 @@ def ending_of(file: Path) -> str:
 
 
 def is_table(file: Path) -> bool:
-    return ending_of(file) in _TABLE_ENDINGS
+    return ending_of(file) in _TABLE_ENDINGS or plain_name(file) == "gazedata"
 
 
 def is_unconverted(file: Path) -> bool:
@@ -104,47 +125,43 @@ def format_of(file: Path, config: ColumnsConfig, *, listed: bool) -> Format | No
         ):
             if each is BIDS and not listed and bids.eye_files(file)[:1] != [file]:
                 return None
-            if (each.signature or each is _GAZEBASE) and _mapped_share(file, read_head(file), config) == 1:
+            if (each.signature or each is _GAZEBASE) and mapped_share(file, read_head(file), config) == 1:
                 return MAPPED  # other tables are named .asc too, or as those of GazeBase
+            if each is _DIEM and not diem.has_diem_rows(head := read_head(file)):
+                return MAPPED if mapped_share(file, head, config) == 1 else _by_signature(head) or each
             return each
     if not listed and not is_table(file):
         return None
-    head = read_head(file)
-    if (share := _mapped_share(file, head, config)) == 1:
+    try:
+        head = read_head(file)
+    except InputError:
+        if has_columns(file, "path"):  # a manifest, beside recordings in another encoding
+            return None
+        raise
+    if (share := mapped_share(file, head, config)) == 1:
         return MAPPED
-    text = "\n".join(line[:20_000] for line in head[:200])
-    for each in _FORMATS:
-        if each.signature and re.search(each.signature, text, re.IGNORECASE | re.MULTILINE):
-            # Gazepoint's table of fixations has the columns of its samples.
-            return None if each is _GAZEPOINT and not listed and plain_name(file).endswith("fixations.csv") else each
-    if has_columns(file, head, "path"):
+    if format := _by_signature(head):
+        # Gazepoint's table of fixations has the columns of its samples.
+        return None if format is _GAZEPOINT and not listed and plain_name(file).endswith("fixations.csv") else format
+    if has_columns(file, "path"):
         return None
-    if ending == ".csv" and has_columns(file, head, "n", "x", "y"):
+    if ending == ".csv" and has_columns(file, "n", "x", "y"):
         return _GAZEBASE
     if share:
         return MAPPED
-    looks_like_diem = any(len(re.findall(r"[\d.]+", line)) >= 9 for line in "\n".join(head).strip().split("\n")[-2:])
-    return _DIEM if ending == ".txt" and looks_like_diem else None
+    return _DIEM if diem.has_diem_rows(head) else None
 
 
-def has_columns(file: Path, head: list[str], *names: str) -> bool:
-    return set(names) <= {name.casefold() for name in find_header(file, head, names.__contains__).names}
+def _by_signature(head: list[str]) -> Format | None:
+    text, flags = "\n".join(line[:20_000] for line in head[:200]), re.IGNORECASE | re.MULTILINE
+    return next((each for each in _FORMATS if each.signature and re.search(each.signature, text, flags)), None)
 
 
-def _mapped_share(file: Path, head: list[str], config: ColumnsConfig) -> float:
-    """1 if the header has a time and the positions of the user's mapping, and 0 if it has next to nothing of it."""
-    if not config.describes_a_table:
-        return 0
-    layout = mapped_layout(config)
-    titles = layout.titles(layout.header(file, head).names)
-    needed = {
-        role
-        for role in layout.columns
-        if role == "time" or (role in CHANNELS and role[-1] in "xy" and getattr(config, role))
-    }
-    if needed <= titles.keys() and any(role.endswith("x") for role in titles):
-        return 1
-    return 0.5 if len(titles) > 1 else 0
+def has_columns(file: Path, *names: str) -> bool:
+    """In UTF-8, as a manifest is whatever the recordings' encoding."""
+    with contextlib.suppress(InputError), decoding(""):
+        return set(names) <= {name.casefold() for name in find_header(file, read_head(file), is_among(names)).names}
+    return False
 
 
 def unknown_format(file: Path, *, or_manifest: bool = False) -> InputError:
@@ -152,9 +169,8 @@ def unknown_format(file: Path, *, or_manifest: bool = False) -> InputError:
         return InputError(advice, file)
     if is_empty(file):
         return InputError("the file is empty. Export it again, or remove it.", file)
-    return InputError(
-        f"this is no recording of a known form ({KNOWN})"
-        f"{only_if(or_manifest, ', and no manifest, which has a path column')}. "
-        "For any other table, name its columns: --columns.time, --columns.time-unit, --columns.x and --columns.y.",
-        file,
-    )
+    naming = "For any other table, name its columns: --columns.time, --columns.time-unit, --columns.x and --columns.y."
+    if advice := table_advice(read_head(file)):
+        return InputError(f"this table is of no known format, so name its columns. {advice}", file)
+    manifest = only_if(or_manifest, ", and no manifest, which has a path column")
+    return InputError(f"this is no recording of a known form ({KNOWN}){manifest}. {naming}", file)

@@ -14,11 +14,12 @@ from qlayers.files.tables import as_text, flat_frame
 from qlayers.gaze.geometry import with_screen
 from qlayers.gaze.labels import EVENTS, worded_events
 from qlayers.gaze.names import CHANNELS, LABELS
-from qlayers.gaze.readers.layouts import mapped_rows, mapped_titles
+from qlayers.gaze.readers.mapped import TEXT_ROLES, mapped_rows, mapped_titles
 from qlayers.gaze.readers.sitting import Sitting, with_events
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import Screen
 from qlayers.gaze.settings import ColumnsConfig, GazeSettings, ScreenConfig
+from qlayers.gaze.spacing import evenly_spaced
 
 ARRAYS = "arrays"
 _EVENT_PREFIX = "event_"
@@ -67,7 +68,8 @@ def from_frame(
     recording = with_screen(dataclasses.replace(recording, **given), ScreenConfig())
     if about and recording.times is not None:  # a trial keeps its place in its file
         recording = dataclasses.replace(recording, times=recording.times + frame["time"].min())
-    return sitting.spaced(recording, name, even=even)
+    (recording,) = sitting.spaced([recording], name, even=False)
+    return evenly_spaced(recording) if even else recording
 
 
 def frame_sitting(frame: pd.DataFrame, config: ColumnsConfig, name: str) -> Sitting:
@@ -77,7 +79,7 @@ def frame_sitting(frame: pd.DataFrame, config: ColumnsConfig, name: str) -> Sitt
     if twice := [title for title in titles.values() if list(frame.columns).count(title) > 1]:
         raise InputError(f"two columns are named {twice[0]}. Remove or rename one.", name)
     cells = pd.DataFrame({role: _cells(frame[title], role, name) for role, title in titles.items()})
-    sitting = mapped_rows(cells, titles, config, name).sitting(name)
+    sitting = mapped_rows(cells, titles, config, name, name).sitting(name)
     if not sitting.whole.has_gaze:
         raise InputError("every sample is missing.", name)
     return dataclasses.replace(sitting, whole=dataclasses.replace(sitting.whole, format=FRAME))
@@ -137,14 +139,18 @@ def to_frame(recording: Recording) -> pd.DataFrame:
     about = {
         field: getattr(recording, field) for field in ("path", "origin", *LABELS, "rate", "in_degrees", "own_units")
     }
+    if isinstance(recording, Exported):
+        about |= {"run_start": recording.run_start, "median_rate": recording.median_rate}
     geometry = dataclasses.asdict(recording.screen) if recording.screen else dict(recording.geometry)
     frame.attrs["recording"] = about | {"geometry": geometry}
     return frame
 
 
 def _cells(column: pd.Series, role: str, name: str) -> pd.Series:
-    if role not in ("time", *CHANNELS):
+    if role in TEXT_ROLES:
         return as_text(column)
+    if role == "time" and (column.dtype.kind in "mM" or any(":" in str(cell) for cell in column.dropna()[:1])):
+        return column
     try:
         if column.dtype.kind in "mM":
             raise TypeError

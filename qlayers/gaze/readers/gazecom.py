@@ -13,13 +13,14 @@ from qlayers.files.long_tables import LongTable
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import coded_events
 from qlayers.gaze.names import MEAN_GAZE
+from qlayers.gaze.readers.clocks import data_set_clock
 from qlayers.gaze.recording import Recording
-from qlayers.gaze.resampling import sampling_rate
 from qlayers.gaze.screen import SIZES
 
 FILE_NAME = re.compile(r"(?P<subject>[^._][^_]*)_(?P<stimulus>.+)\.arff(\.[gx]z)?", re.IGNORECASE)
 NAME_PATTERN = "<subject>_<video>.arff"
 _NUMBERS = ("time", *MEAN_GAZE, "confidence")
+_OWN_SCREEN = dict(zip(SIZES, (1280, 720, 400, 225, 450), strict=True))
 _EVENTS = {0: None, 1: "fixation", 2: "saccade", 3: "pursuit", 4: "noise"}
 
 
@@ -36,21 +37,19 @@ def read_gazecom(file: Path, name: str) -> Recording:
     rows = LongTable(file, header._replace(names=columns), numbers, coders, lambda _, text: arff_rows(text))
     table = rows.read(name)
 
-    rate = sampling_rate(table, "time", "microseconds")
+    geometry = _geometry(lines[: header.line], file)
+    # Some of GazeCom's own files have long runs of rows a millisecond apart, which are no faster tracking.
+    times, rate = data_set_clock(table, "time", 1e6, is_original=geometry == _OWN_SCREEN)
     position = table.numbers(MEAN_GAZE, blank=np.nan)
     for row, _ in np.argwhere(np.abs(position) > 1e9):
         raise table.error(row, "a value is too large for a position. Correct it, or remove the row.")
     # Some lost samples keep a positive confidence, and lie at (0, 0).
     missing = np.isnan(position).any(1) | (position == 0).all(1) | (table.numbers(["confidence"], blank=1)[:, 0] <= 0)
 
-    samples, times = (
-        np.where(missing[:, None], np.nan, position).astype(np.float32),
-        table.numbers(["time"])[:, 0] / 1e6,
-    )
+    samples = np.where(missing[:, None], np.nan, position).astype(np.float32)
     events = {coder: coded_events(_codes(table.cells[coder]), _EVENTS, name) for coder in coders}
     named = FILE_NAME.fullmatch(file.name)
     subject, stimulus = (named["subject"], named["stimulus"]) if named else ("", "")
-    geometry, times = _geometry(lines[: header.line], file), times - times[0]
     return Recording(samples, MEAN_GAZE, rate, name, subject, stimulus, geometry=geometry, events=events, times=times)
 
 

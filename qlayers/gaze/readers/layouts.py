@@ -1,7 +1,8 @@
-"""Reads a table of samples by a mapping of its columns: a vendor's, or the user's own."""
+"""Reads a maker's table of samples by its `Layout`, which says what the columns are called and what they mean."""
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,149 +10,151 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qlayers.files.errors import InputError, some_of, suggestion
-from qlayers.files.headers import Header, find_header
+from qlayers.files.errors import InputError
+from qlayers.files.headers import find_header
 from qlayers.files.long_tables import LongTable
-from qlayers.files.sections import flag_of
-from qlayers.files.text import composed, read_head
+from qlayers.files.numbers import NO_NUMBER, DecimalMarks
+from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER
-from qlayers.gaze.names import CHANNELS, LABELS
+from qlayers.gaze.readers.roles import ADDED, EYES, among, mask_missing, named_columns, with_event_codes
 from qlayers.gaze.readers.rows import TEXT_COLUMNS, Rows
-from qlayers.gaze.screen import UNKNOWN_UNITS
 from qlayers.gaze.settings import ColumnsConfig
 
-_EYES = ("", "left_", "right_")
-_ADDED = ("trial", *LABELS, "message", "event")  # what the user may name in any table
+_TEXTS = (*TEXT_COLUMNS, "sensor", "detail", "eye", *(eye + role for eye in EYES for role in ("valid", "xy")))
+_LEAST_CONFIDENCE = 0.6  # Pupil Labs' own advice
+Prepare = Callable[[int, str], str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """
+    """Names of columns are regular expressions, in any letter case.
+
     Attributes:
-        columns: by our name, a regular expression for the column's name. Only time and a position must be there.
-        texts: which columns are text, besides the usual ones.
-        tidy: turns what else the vendor writes into missing samples, events and messages.
+        clocks: the columns of times and their units, the best first. Empty is ms or us, whichever gives a rate.
+        columns: by our name. `{eye}` stands for left and right, `{e}` for l and r, and `{axis}` for x and y. There are
+            the channels, the labels, `trial`, `message`, `event`, `width_px` and `height_px`, and also `xy`, a
+            position as a pair; `valid`; `confidence`; `detail`, the rest of a message; and `sensor`.
+        invalid: what `valid` says where gaze was lost.
+        missing: the numbers that stand in both x and y there.
+        blanks: what else may stand for no number.
+        sensors: what `sensor` says on a sample.
+        own_rows: a message has a row of its own, and any row without validity is no sample.
+        above: finds `subject`, or sizes such as `width_px` and `width_cm`, in the lines above the header.
+        tidy: does what the fields above cannot say.
         sparse: rows may end early, and a comma in a number is a decimal comma.
     """
 
-    columns: Mapping[str, str]
-    time_unit: str
+    clocks: Mapping[str, str]
     units: str
+    columns: Mapping[str, str]
+    invalid: tuple[str, ...] = ("0", "false", "invalid")
+    missing: tuple[float, ...] = ()
+    blanks: tuple[str, ...] = ()
+    sensors: tuple[str, ...] = ()
+    own_rows: bool = False
+    above: tuple[str, ...] = ()
     tidy: Callable[[pd.DataFrame], pd.DataFrame] = lambda cells: cells
-    texts: tuple[str, ...] = ()
     sparse: bool = False
 
-    def header(self, file: Path, head: Sequence[str]) -> Header:
-        known = re.compile("|".join(f"(?:{each})" for each in self.columns.values()), re.IGNORECASE)
-        return find_header(file, head, known.fullmatch)
+    @functools.cached_property
+    def _expressions(self) -> dict[str, str]:
+        places = [{"eye": eye, "e": eye[0], "axis": axis} for eye in ("left", "right") for axis in "xy"]
+        return {role.format(**each): name.format(**each) for role, name in self.columns.items() for each in places}
 
-    def titles(self, names: Sequence[str]) -> dict[str, str]:
-        """The columns that a header has, by our names."""
-        found = {
-            role: [name for name in names if re.fullmatch(expression, name, re.IGNORECASE)]
-            for role, expression in self.columns.items()
-        }
-        return {role: names[0] for role, names in found.items() if names}
+    @property
+    def names(self) -> list[str]:
+        return [*self.clocks, *self._expressions.values()]
+
+    def titles(self, names: Sequence[str]) -> tuple[dict[str, str], str]:
+        """The columns that a header has, by our names, and the unit of its time. Each eye is preferred to the mean."""
+        titles, unit = {}, ""
+        for role, expression in (*self._expressions.items(), *(("time", clock) for clock in self.clocks)):
+            found = [name for name in names if re.fullmatch(expression, name, re.IGNORECASE)]
+            if found and role not in titles:
+                titles[role], unit = found[0], self.clocks.get(expression, "")
+        eyes = [eye for eye in EYES if {f"{eye}x", f"{eye}y"} <= titles.keys() or f"{eye}xy" in titles]
+        for eye in set(EYES) - set(eyes[1:] if eyes[:1] == [""] and eyes[1:] else eyes):
+            titles = {role: title for role, title in titles.items() if role not in (f"{eye}x", f"{eye}y")}
+        return titles, unit
 
 
 def read_export(
-    layout: Layout,
-    file: Path,
-    name: str,
-    config: ColumnsConfig,
-    prepare: Callable[[int, str], str] = lambda _, text: text,
+    layouts: Sequence[Layout], file: Path, name: str, config: ColumnsConfig, prepare: Prepare = lambda _, text: text
 ) -> Rows:
-    """A vendor's table. Each eye's own position is preferred to their mean."""
-    header = layout.header(file, read_head(file))
-    titles = layout.titles(header.names)
-    eyes = [eye for eye in _EYES if f"{eye}x" in titles and f"{eye}y" in titles]
-    if "time" not in titles or not eyes:
-        lacking = "gaze positions" if "time" in titles else "times"
-        raise InputError(f"the header has no columns of {lacking}. Export them too.", file, header.line)
-    for eye in set(_EYES) - set(eyes[1:] if eyes[0] == "" and eyes[1:] else eyes):
-        titles = {role: title for role, title in titles.items() if role not in (f"{eye}x", f"{eye}y")}
-    added = {} if config.describes_a_table else _named(config, _ADDED, header.names, file, header.line)
-    cells = _read(layout, file, header, titles | added, prepare, name)
-    cells = layout.tidy(cells).assign(**{role: cells[role] for role in added})
+    """By the first of `layouts` whose positions the header has."""
+    head = read_head(file)
+    known = re.compile("|".join(f"(?:{each})" for layout in layouts for each in layout.names), re.IGNORECASE)
+    header = find_header(file, head, known.fullmatch)
+    fitting = [each for each in layouts if any(map(_is_position, each.titles(header.names)[0]))]
+    titles, unit = fitting[0].titles(header.names) if fitting else ({}, "")
+    if "time" not in titles:
+        lacking = "times" if fitting else "gaze positions"
+        cure = "Export them too, or name the columns in [columns]."
+        raise InputError(f"the header has no columns of {lacking}. {cure}", file, header.line)
+    layout = fitting[0]
+    added = {} if config.describes_a_table else named_columns(config, ADDED, header.names, file, header.line)
+    table = LongTable(file, header, [], [], prepare, layout.sparse, layout.sparse, (*NO_NUMBER, *layout.blanks))
+    given = read_roles(table, titles | added, _TEXTS, name)
+    cells = layout.tidy(_understood(given, layout, file)).assign(**{role: given[role] for role in added})
+    stated = _stated(layout, head[: header.line - 1])
+    if (subject := stated.pop("subject", "")) and "subject" not in cells:
+        cells["subject"] = pd.Series(subject, cells.index, object)
+    sizes = {size: float(text.replace(",", ".")) for size, text in stated.items()}
+    geometry = {size.replace("_cm", "_mm"): 10 * n if "_cm" in size else n for size, n in sizes.items() if n}
+    unit = unit or ("us" if cells["time"].dropna().diff().median() >= 200 else "ms")
     coder = added["event"].casefold() if "event" in added else TRACKER
-    return Rows(cells, file, titles | added, layout.time_unit, layout.units, chosen=tuple(added), coder=coder)
+    titles = {"subject": "Subject"} | titles | added
+    return Rows(with_event_codes(cells, config), file, titles, unit, layout.units, 0, geometry, tuple(added), coder)
 
 
-def read_mapped(file: Path, name: str, config: ColumnsConfig) -> Rows:
-    layout = mapped_layout(config)
-    header = layout.header(file, read_head(file))
-    titles = mapped_titles(config, header.names, file, header.line)
-    return mapped_rows(_read(layout, file, header, titles, lambda _, text: text, name), titles, config, file)
-
-
-@functools.cache
-def mapped_layout(config: ColumnsConfig) -> Layout:
-    """Time and the channels need no mapping where they have our names."""
-    given = {role: getattr(config, role) for role in ("time", *CHANNELS, *_ADDED) if getattr(config, role)}
-    own = [*([] if config.rate else ["time"]), *([] if any(role.endswith("x") for role in given) else CHANNELS)]
-    taken = {name.casefold() for name in given.values()}
-    names = {role: role for role in own if role not in taken} | given
-    return Layout({role: re.escape(name) for role, name in names.items()}, config.time_unit, config.units)
-
-
-def mapped_titles(config: ColumnsConfig, names: list[str], source: Path | str, line: int | None) -> dict[str, str]:
-    titles = mapped_layout(config).titles(names) | _named(config, ("time", *CHANNELS, *_ADDED), names, source, line)
-    has = f"The columns are {some_of(names, 12)}."
-    for eye in _EYES:
-        if (f"{eye}x" in titles) != (f"{eye}y" in titles):
-            raise InputError(f"found only one of {eye}x and {eye}y. {has} Name both in [columns].", source, line)
-    if not any(role.endswith("x") for role in titles):
-        raise InputError(f"found no positions. {has} Name them as --columns.x and --columns.y.", source, line)
-    if "time" not in titles and not config.rate:
-        raise InputError(f"found no times. {has} Give --columns.time, or else --columns.rate.", source, line)
-    if "time" in titles and not config.time_unit:
-        raise InputError(
-            f"nothing says what {titles['time']} counts. Give --columns.time-unit: s, ms, us or ns.", source
-        )
-    return titles
-
-
-def mapped_rows(cells: pd.DataFrame, titles: Mapping[str, str], config: ColumnsConfig, source: Path | str) -> Rows:
-    positions = [role for role in CHANNELS if role in cells and role.endswith(("x", "y"))]
-    if "message" in cells and "time" in cells:  # a row of its own, between the samples
-        cells["time"] = cells["time"].mask(_is_new(cells["message"]) & cells[positions].isna().all(axis=1))
-    for x, y in zip(positions[::2], positions[1::2], strict=True):
-        cells.loc[cells[x].isin(config.missing) & cells[y].isin(config.missing), x] = np.nan
-    geometry = {"zero_x": 0.5, "zero_y": 0.5} if config.origin == "centre" else {}
-    chosen, coder = tuple(role for role in _ADDED if role in cells), titles.get("event", "").casefold()
-    units = config.units or UNKNOWN_UNITS
-    return Rows(cells, source, titles, config.time_unit, units, config.rate, geometry, chosen, coder)
-
-
-def _is_new(messages: pd.Series) -> pd.Series:
-    return (messages != "") & (messages != messages.shift())
-
-
-def _named(
-    config: ColumnsConfig, roles: Sequence[str], names: list[str], source: Path | str, line: int | None
-) -> dict[str, str]:
-    """The columns that the user named, as the header spells them."""
-    spelt, titles = {composed(name).casefold(): name for name in names}, {}
-    for role in roles:
-        if wanted := getattr(config, role):
-            if composed(wanted).casefold() not in spelt:
-                cure = suggestion(wanted, names, otherwise=f"The columns are {some_of(names, 12)}.")
-                raise InputError(f"there is no column {wanted} for {flag_of(f'columns.{role}')}. {cure}", source, line)
-            titles[role] = spelt[composed(wanted).casefold()]
-    return titles
-
-
-def _read(
-    layout: Layout,
-    file: Path,
-    header: Header,
-    titles: Mapping[str, str],
-    prepare: Callable[[int, str], str],
-    name: str,
-) -> pd.DataFrame:
-    is_text = {role: role in (*TEXT_COLUMNS, *layout.texts) for role in titles}
-    numbers, texts = ([titles[role] for role in titles if is_text[role] == wanted] for wanted in (False, True))
-    table = LongTable(file, header, numbers, texts, prepare, layout.sparse, layout.sparse).read(name)
+def read_roles(table: LongTable, titles: Mapping[str, str], text_roles: Sequence[str], name: str) -> pd.DataFrame:
+    """The columns in `titles`, under our names for them."""
+    numbers, texts = ([titles[role] for role in titles if (role in text_roles) == wanted] for wanted in (False, True))
     if both := sorted(set(numbers) & set(texts)):
-        raise InputError(f"{both[0]} holds times or gaze, so it cannot be a label too. Correct [columns].", file)
-    return pd.DataFrame({role: table.cells[title] for role, title in titles.items()}, copy=False)
+        raise InputError(f"{both[0]} holds times or gaze, so it cannot be a label too. Correct [columns].", table.path)
+    cells = dataclasses.replace(table, numbers=numbers, texts=texts).read(name).cells
+    return pd.DataFrame({role: cells[title] for role, title in titles.items()}, copy=False)
+
+
+def _is_position(role: str) -> bool:
+    return role.rpartition("_")[2] in ("x", "xy")
+
+
+def _understood(given: pd.DataFrame, layout: Layout, file: Path) -> pd.DataFrame:
+    cells = given.copy(deep=False)
+    for eye in (eye for eye in EYES if f"{eye}xy" in cells):
+        cells[f"{eye}x"], cells[f"{eye}y"] = _halves(cells.pop(f"{eye}xy"), file)
+    is_sample = among(cells["sensor"], layout.sensors) if "sensor" in cells else pd.Series(True, cells.index)
+    if "message" in cells:
+        cells["message"] = cells["message"].mask(among(cells["message"], ("", ".", "-")), "")
+        if "detail" in cells:
+            said = cells[cells["message"] != ""]
+            cells["message"] = (said["message"] + " " + said["detail"]).reindex(cells.index, fill_value="")
+    if layout.own_rows:
+        idle = cells["message"] != "" if "message" in cells else ~is_sample
+        if validities := [role for role in cells if role.endswith("valid")]:
+            idle |= np.all([among(cells[role], ("",)) for role in validities], 0)
+        is_sample &= ~idle | cells[list(filter(_is_position, cells))].notna().any(axis=1)
+    if not is_sample.all():
+        cells["message_time"] = cells["time"]
+        cells.loc[~is_sample, [role for role in cells if re.search("(^|_)([xy]|pupil)$|^time$", role)]] = np.nan
+    for eye, channel in itertools.product(EYES, ("x", "pupil")):
+        if f"{eye}valid" in cells and eye + channel in cells:
+            cells[eye + channel] = cells[eye + channel].mask(among(cells[f"{eye}valid"], layout.invalid))
+    if {"x", "left_valid", "right_valid"} <= set(cells) and layout.own_rows:  # the mean of no eye
+        lost = among(cells["left_valid"], layout.invalid) & among(cells["right_valid"], layout.invalid)
+        cells["x"] = cells["x"].mask(lost)
+    if "confidence" in cells:
+        cells["x"] = cells["x"].mask(cells["confidence"] < _LEAST_CONFIDENCE)
+    return mask_missing(cells, layout.missing)
+
+
+def _halves(pairs: pd.Series, file: Path) -> list[np.ndarray]:
+    """From Python's (0.25, 0.5), or a list, or NumPy's [0.25 0.5]."""
+    halves = pairs.str.extract(r"^\s*[(\[]\s*(\S+?)[,;]?(?:\s+|(?<=[,;]))([^\s,]+(?:,\d+)?)\s*[)\]]\s*$")
+    return [DecimalMarks(file, "", True).numbers(halves[k].fillna(pairs).rename(pairs.name), NO_NUMBER) for k in (0, 1)]
+
+
+def _stated(layout: Layout, lines: Sequence[str]) -> dict[str, str]:
+    matches = (re.match(rf'[ "#]*{each}', line, re.IGNORECASE) for each in layout.above for line in lines)
+    return {field: text.strip('\t ,;|"') for found in matches if found for field, text in found.groupdict().items()}

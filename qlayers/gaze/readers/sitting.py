@@ -1,23 +1,26 @@
 """All that a tracker's export holds, and the trials that are cut from it."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int8
+from jaxtyping import Float, Int, Int8
 
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import left_out
+from qlayers.gaze.clock import ticks_of_rows
 from qlayers.gaze.labels import EVENTS, UNKNOWN
 from qlayers.gaze.patterns import labels_in, message_pattern
 from qlayers.gaze.recording import Recording
-from qlayers.gaze.resampling import evenly_spaced, refuse_long_gaps, rows_after_pauses
 from qlayers.gaze.settings import ReadingConfig
+from qlayers.gaze.spacing import FILLED, nearest_to_ticks, on_ticks, refuse_long_gaps
 
 _LONGEST_MESSAGE = 500  # characters that a pattern is tried on
 
@@ -40,11 +43,15 @@ class _Span(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sitting:
-    """`whole` has every row of the file. Each message comes with the row that follows it."""
+    """`whole` has every row of the file. Each message comes with the row that follows it.
+
+    `mended` counts what spacing its trials evenly has done to them.
+    """
 
     whole: Recording
     blocks: Sequence[Block]
     messages: Sequence[tuple[int, str]] = ()
+    mended: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     def trials(self, config: ReadingConfig, file: Path) -> list[Recording]:
         """By messages if the settings name any, else by block. A change of labels always cuts."""
@@ -75,18 +82,42 @@ class Sitting:
         parts = (_Span(max(first, each.first), min(stop, each.stop)) for each in people)
         return [self._rows(part) for part in parts if part.first < part.stop]
 
-    def spaced(self, trial: Recording, file: Path | str, *, even: bool) -> Recording:
-        """Evenly spaced if asked for, and in any case within the limit on gaps."""
-        if trial.times is None:
-            return trial
-        refuse_long_gaps(len(trial.times), (trial.end - trial.start) * trial.rate, file)
-        if not even:
-            return trial
-        spaced = evenly_spaced(trial, trial.origin, rows_after_pauses(trial, self._firsts - trial.first))
-        # A tick that this trial's last row shares with the next row would look like the same gaze in both.
-        following = self.whole.seconds[trial.first + len(trial.times) :][:1]
-        stop = max(1, round(following[0] * trial.rate) - spaced.first) if len(following) else None
-        return spaced.take(slice(stop))
+    def spaced(self, trials: Sequence[Recording], file: Path | str, *, even: bool) -> list[Recording]:
+        """Evenly spaced if asked for, and in any case within the limit on gaps, which is for the whole file."""
+        if self.whole.times is None:
+            return list(trials)
+        self._added.extend(max(0, (each.end - each.start) * each.rate - len(each.samples)) for each in trials)
+        refuse_long_gaps(sum(self._added), file)
+        return [self._evenly(trial) for trial in trials] if even else list(trials)
+
+    def _evenly(self, trial: Recording) -> Recording:
+        rows = slice(trial.first, trial.first + len(trial.samples))
+        first, stop = self._firsts.searchsorted([rows.start, rows.stop - 1], "right")
+        resumes = self._firsts[first:stop] - rows.start
+        if len({block.rate for block in self.blocks[first - 1 : stop]}) > 1:
+            return nearest_to_ticks(trial, trial.origin, resumes)[0]
+        ticks = self._ticks[rows]
+        self.mended[FILLED] += int(np.sum(np.delete(np.diff(ticks), resumes - 1) - 1))
+        return on_ticks(trial, ticks)
+
+    @functools.cached_property
+    def _ticks(self) -> Int[np.ndarray, " T"]:
+        """Of each row, at its block's rate. They are counted across the trials, so that no two share one."""
+        edges, ticks = np.append(self._firsts, len(self.whole.samples)), []
+        for rate, alike in itertools.groupby(range(len(self.blocks)), lambda index: self.blocks[index].rate):
+            blocks = list(alike)
+            seconds = self.whole.seconds[edges[blocks[0]] : edges[blocks[-1] + 1]]
+            ticks.append(ticks_of_rows(seconds, rate, edges[blocks] - edges[blocks[0]]))
+        return np.concatenate(ticks)
+
+    @functools.cached_property
+    def _added(self) -> list[float]:
+        return []
+
+    @property
+    def message_words(self) -> str:
+        """The words that its last messages begin with, past any offset."""
+        return some_of((re.sub(r"^[-+]?\d+\s+", "", text).split()[0][:40] for _, text in reversed(self.messages)), 8)
 
     def _stretches(self, *, joined: bool, by: Sequence[str] | None = None) -> list[_Span]:
         def key(index: int) -> object:
@@ -115,7 +146,7 @@ class Sitting:
                 is_open = True
         if not spans or not has_end:
             flag, pattern = ("end", config.trial_end) if spans else ("start", config.trial_start)
-            words = some_of(dict.fromkeys(text.split()[0] for _, text in reversed(self.messages)), 8)
+            words = self.message_words
             found = f"Its messages begin with {words}" if words else "It has no messages"
             cure = f"Correct --reading.trial-{flag}, or set it to ''."
             raise InputError(f"no message {flag}s a trial with {pattern!r}. {found}. {cure}", file)

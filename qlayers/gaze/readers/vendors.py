@@ -1,23 +1,23 @@
-"""The tables that Tobii Pro Lab, Gazepoint Analysis, Pupil Player and Pupil Cloud export."""
+"""The layouts of the tables that makers' programs export. `formats.py` says how each is recognised."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from qlayers.files.errors import InputError
-from qlayers.files.text import read_head
-from qlayers.gaze.readers.layouts import Layout, read_export
-from qlayers.gaze.readers.rows import Rows
+from qlayers.gaze.readers.layouts import Layout
+from qlayers.gaze.readers.roles import among
 from qlayers.gaze.screen import DEGREES, FRACTIONS, PIXELS
-from qlayers.gaze.settings import ColumnsConfig
-
-_LEAST_CONFIDENCE = 0.6  # Pupil Labs' own advice
 
 
-def _is(cells: pd.Series, word: str) -> pd.Series:
-    return cells.isin([each for each in cells.unique() if each.strip().casefold() == word])
+def _with(layout: Layout, units: str, columns: dict[str, str]) -> Layout:
+    """The same table with other positions."""
+    others = {role: name for role, name in layout.columns.items() if "{axis}" not in role and role not in ("x", "y")}
+    return dataclasses.replace(layout, units=units, columns=others | columns)
+
+
+def _pair(first: str, second: str) -> str:
+    return rf'\W+(?P<{first}>\d+(?:\.\d+)?)[\sx,;|"]+(?P<{second}>\d+(?:\.\d+)?)'
 
 
 def _events(**marked: pd.Series) -> pd.Series:
@@ -32,103 +32,179 @@ def _all_of(cells: pd.DataFrame, *columns: str) -> pd.DataFrame:
     return cells.assign(**{column: np.nan for column in columns if column not in cells})
 
 
-def _tidy_tobii(cells: pd.DataFrame) -> pd.DataFrame:
-    cells = cells.copy(deep=False)
-    if "happening" in cells:  # the rows of events and of the mouse lie between the samples
-        rows = cells[cells["happening"] != ""]
-        cells["message"] = rows["happening"] + " " + rows.get("value", "")
-        cells["time"] = cells["time"].mask(cells["happening"] != "")
-    if "sensor" in cells:
-        cells["time"] = cells["time"].where(_is(cells["sensor"], "eye tracker"))
-    for eye in ("left_", "right_"):
-        if f"{eye}valid" in cells and f"{eye}x" in cells:
-            cells[f"{eye}x"] = cells[f"{eye}x"].mask(_is(cells[f"{eye}valid"], "invalid"))
-    return cells
+_PX, _MEDIA_PX = r"(\s*[\[(](DACS ?)?px[\])])?", r"\s*[\[(]MCS ?px[\])]"
+_PRO_LAB = Layout(
+    {r"Eyetracker timestamp(\s*\[.{1,2}s\])?": "us", r"Recording timestamp\s*\[[^m]{1,2}s\]": "us"}
+    | {r"Recording timestamp\s*\[ms\]": "ms", "Recording timestamp": ""},
+    PIXELS,
+    {"{axis}": "Gaze point {axis}" + _PX, "{eye}_{axis}": "Gaze point {eye} {axis}" + _PX}
+    | {"{eye}_pupil": r"Pupil diameter {eye}(\s*\[mm\])?", "{eye}_valid": "Validity {eye}"}
+    | {"subject": "Participant name", "session": "Recording name", "event": "Eye movement type"}
+    | {"sensor": "Sensor", "message": "Event", "detail": "Event value"}
+    | {f"{side}_px": f"Recording resolution {side}{_PX}" for side in ("width", "height")},
+    sensors=("eye tracker",),
+    own_rows=True,
+    sparse=True,
+)
+# Glasses see the scene camera's image, which is the media.
+PRO_LAB = (_PRO_LAB, _with(_PRO_LAB, PIXELS, {"{axis}": "Gaze point {axis}" + _MEDIA_PX}))
 
+_UNSURE_OR_LOST = ("2", "3", "4")  # of Tobii's older codes of validity
+_STUDIO = Layout(
+    {"EyeTrackerTimestamp": "us", "RecordingTimestamp": "ms", "Timestamp": "ms"},
+    PIXELS,
+    {"{axis}": r"GazePoint{axis}( \(ADCSpx\))?", "{eye}_{axis}": r"GazePoint({axis}{eye}|{eye}{axis} \(ADCSpx\))"}
+    | {"{eye}_pupil": "Pupil{eye}", "{eye}_valid": "Validity{eye}", "event": "GazeEventType"}
+    | {"subject": "ParticipantName", "session": "RecordingName"}
+    | {"message": "(Studio)?Event", "detail": "StudioEventData|Descriptor"},
+    invalid=_UNSURE_OR_LOST,
+    missing=(-1,),
+    own_rows=True,
+    above=("Participant:(?P<subject>.*)", "(?:Recording|display) resolution" + _pair("width_px", "height_px")),
+    sparse=True,
+)
+STUDIO = (_STUDIO, _with(_STUDIO, PIXELS, {"{axis}": "GazePoint{axis}" + _MEDIA_PX}))
+PYGAZE = (
+    dataclasses.replace(
+        _STUDIO,
+        columns={**_STUDIO.columns, "{eye}_pupil": "PupilSize{eye}"},
+        invalid=("0",),
+        above=(*_STUDIO.above, "display size in cm" + _pair("width_cm", "height_cm")),
+    ),
+)
+_AREA = "{eye}_gaze_point_on_display_area"
+PRO_SDK = (
+    Layout(
+        {"device_time_stamp": "us", "system_time_stamp": "us"},
+        FRACTIONS,
+        {"{eye}_xy": _AREA, "{eye}_{axis}": _AREA + "_{axis}"}
+        | {"{eye}_pupil": "{eye}_pupil_diameter", "{eye}_valid": "{eye}_gaze_point_valid(ity)?"},
+    ),
+)
+ANALYTICS_SDK = (
+    Layout(
+        {"Time(stamp)?": "us", "RelTimestamp": "ms"},
+        FRACTIONS,
+        {"{eye}_{axis}": "{e}GazePos2d{axis}", "{eye}_pupil": "{e}PupilDm", "{eye}_valid": "{e}Validity"},
+        invalid=_UNSURE_OR_LOST,
+        missing=(-1,),
+        sparse=True,
+    ),
+)
 
-def _tobii(time: str, time_unit: str) -> Layout:
-    pixels = r"(\s*[\[(](DACS ?)?px[\])])?"
-    columns = {"time": time, "subject": "Participant name", "session": "Recording name", "event": "Eye movement type"}
-    columns |= {"sensor": "Sensor", "happening": "Event", "value": "Event value"}
-    columns |= {f"{side}_px": f"Recording resolution {side}{pixels}" for side in ("width", "height")}
-    columns |= {axis: f"Gaze point {axis}{pixels}" for axis in "xy"}
-    for eye in ("left", "right"):
-        columns |= {f"{eye}_{axis}": f"Gaze point {eye} {axis}{pixels}" for axis in "xy"}
-        columns |= {f"{eye}_pupil": rf"Pupil diameter {eye}(\s*\[mm\])?", f"{eye}_valid": f"Validity {eye}"}
-    texts = ("sensor", "happening", "value", "left_valid", "right_valid")
-    return Layout(columns, time_unit, PIXELS, _tidy_tobii, texts, sparse=True)
-
-
-# The best clock first. A recording timestamp that names no unit may be in either.
-_TOBII = (
-    _tobii(r"Eyetracker timestamp(\s*\[.{1,2}s\])?", "us"),
-    _tobii(r"Recording timestamp\s*\[[^m]{1,2}s\]", "us"),
-    _tobii(r"Recording timestamp\s*\[ms\]", "ms"),
+SMI = Layout(
+    {"Time": "us"},
+    PIXELS,
+    {"{axis}": r"B POR {axis} \[px\]", "{eye}_{axis}": r"{e} POR {axis} \[px\]"}
+    | {"{eye}_pupil": r"{e} (Dia( X)? \[px\]|(Mapped|Pupil) Diameter \[mm\])"}
+    | {"trial": "Trial", "stimulus": "Stimulus", "event": "B Event Info", "{eye}_event": "{e} Event Info"},
+    missing=(0,),
+    above=(
+        "Subject:(?P<subject>.*)",
+        "Calibration Area" + _pair("width_px", "height_px"),
+        r"Stimulus Dimension \[mm" + _pair("width_mm", "height_mm"),
+        r"Head Distance \[mm\W+(?P<distance_mm>\d+(?:\.\d+)?)",
+    ),
+)
+# The pupil's place in the eye camera's image, which is all that a recording without a calibration has.
+SMI_RAW = _with(SMI, "camera pixels", {"{eye}_{axis}": r"{e} Raw {axis} \[px\]"})
+BEGAZE = (
+    Layout(
+        {r"RecordingTime \[ms\]": "ms"},
+        PIXELS,
+        {"{axis}": r"Point of Regard Binocular {axis} \[px\]", "{eye}_{axis}": r"Point of Regard {eye} {axis} \[px\]"}
+        | {
+            "{eye}_pupil": r"Pupil Diameter {eye} \[mm\]",
+            "event": "Category Binocular",
+            "{eye}_event": "Category {eye}",
+        }
+        | {"trial": "Trial", "stimulus": "Stimulus", "subject": "Participant"}
+        | {"sensor": "Category Group", "message": "Content"},
+        missing=(0,),
+        blanks=("-",),
+        sensors=("eye",),
+        sparse=True,
+    ),
 )
 
 
-def read_tobii(file: Path, name: str, config: ColumnsConfig) -> Rows:
-    names = _TOBII[0].header(file, read_head(file)).names
-    layout = next((each for each in _TOBII if "time" in each.titles(names)), None)
-    if layout is None:
-        raise InputError(
-            "there is no Eyetracker timestamp, nor a Recording timestamp with its unit. Export one of them, or map "
-            "the columns in [columns].",
-            file,
-        )
-    return read_export(layout, file, name, config)
+def _tidy_data_viewer(cells: pd.DataFrame) -> pd.DataFrame:
+    """It has columns for an eye that was not recorded, and no flag for fixations."""
+    for eye in (eye for eye in ("left_", "right_") if f"{eye}x" in cells):
+        if cells[f"{eye}x"].isna().all() and {"left_x", "right_x"} <= set(cells):
+            cells = cells.drop(columns=cells.filter(like=eye).columns)
+        elif f"{eye}saccade" in cells:
+            saccade, blink = cells[f"{eye}saccade"], _all_of(cells, f"{eye}blink")[f"{eye}blink"]
+            still = (saccade == 0) & cells[f"{eye}x"].notna()
+            cells[f"{eye}event"] = _events(fixation=still, saccade=saccade == 1, blink=blink == 1)
+    return cells
+
+
+DATA_VIEWER = (
+    Layout(
+        {"TIMESTAMP": "ms"},
+        PIXELS,
+        {"{axis}": "AVERAGE_GAZE_{axis}", "{eye}_{axis}": "{eye}_GAZE_{axis}", "{eye}_pupil": "{eye}_PUPIL_SIZE"}
+        | {"{eye}_saccade": "{eye}_IN_SACCADE", "{eye}_blink": "{eye}_IN_BLINK"}
+        | {"subject": "RECORDING_SESSION_LABEL", "trial": "TRIAL_INDEX", "message": "SAMPLE_MESSAGE"},
+        tidy=_tidy_data_viewer,
+        sparse=True,
+    ),
+)
 
 
 def _tidy_gazepoint(cells: pd.DataFrame) -> pd.DataFrame:
-    cells = _all_of(cells, "valid", "in_fixation", "blink", "left_valid", "right_valid")
-    for channel, flag in (("x", "valid"), ("left_pupil", "left_valid"), ("right_pupil", "right_valid")):
-        if channel in cells:  # a lost sample keeps the last value
-            cells[channel] = cells[channel].mask(cells[flag] == 0)
+    cells = _all_of(cells, "in_fixation", "blink")
     return cells.assign(event=_events(fixation=cells["in_fixation"] == 1, blink=cells["blink"] > 0))
 
 
 # FPOGX and FPOGY are filtered into fixations, and BPOGX and BPOGY are the samples.
-GAZEPOINT = Layout(
-    {"time": r"TIME(\(.*\))?", "x": "BPOGX", "y": "BPOGY", "valid": "BPOGV", "in_fixation": "FPOGV", "blink": "BKID"}
-    | {"left_pupil": "LPMM", "left_valid": "LPMMV", "right_pupil": "RPMM", "right_valid": "RPMMV"}
-    | {"trial": "MEDIA[_ ]ID", "stimulus": "MEDIA[_ ]NAME", "message": "USER"},
-    "s",
-    FRACTIONS,
-    _tidy_gazepoint,
+GAZEPOINT = (
+    Layout(
+        {r"TIME(\(.*\))?": "s"},
+        FRACTIONS,
+        {"{axis}": "BPOG{axis}", "valid": "BPOGV", "{eye}_pupil": "{e}PMM", "{eye}_valid": "{e}PMMV"}
+        | {"in_fixation": "FPOGV", "blink": "BKID"}
+        | {"trial": "MEDIA[_ ]ID", "stimulus": "MEDIA[_ ]NAME", "message": "USER"},
+        tidy=_tidy_gazepoint,
+    ),
 )
 
 
 def _tidy_pupil_core(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.assign(x=cells["x"].mask(_all_of(cells, "confidence")["confidence"] < _LEAST_CONFIDENCE))
+    """Without a calibration of both eyes together, the rows are of eye 0, the right, and of eye 1 in turn."""
+    if "detail" in cells:
+        eyes = cells["detail"].str.extract(r"^\s*\S+-([01])\s*$")[0].fillna("")
+        right, left = among(eyes, ["0"]), among(eyes, ["1"])
+        if ((right & left.shift(fill_value=False)) | (left & right.shift(fill_value=False))).mean() > 0.5:
+            return cells.assign(eye=_events(left=left, right=right))
+    return cells
 
 
-PUPIL_CORE = Layout(
-    {"time": "gaze_timestamp", "x": "norm_pos_x", "y": "norm_pos_y", "confidence": "confidence"},
-    "s",
+_CORE = Layout(
+    {"gaze_timestamp": "s", "timestamp": "s"},
     FRACTIONS,
-    _tidy_pupil_core,
+    {"{axis}": "norm_pos_{axis}", "confidence": "confidence", "detail": "base_data"},
+    tidy=_tidy_pupil_core,
 )
+PUPIL_CORE = (_CORE, _with(_CORE, FRACTIONS, {"{axis}": "{axis}_norm"}))
 
 
 def _tidy_pupil_cloud(cells: pd.DataFrame) -> pd.DataFrame:
-    cells = _all_of(cells, "worn", "fixation", "blink")
+    cells = _all_of(cells, "fixation", "blink")
     blink = cells["blink"].notna()  # gaze is estimated even through a closed lid
-    events = _events(fixation=cells["fixation"].notna(), blink=blink)
-    return cells.assign(x=cells["x"].mask(blink | (cells["worn"] == 0)), event=events)
+    return cells.assign(x=cells["x"].mask(blink), event=_events(fixation=cells["fixation"].notna(), blink=blink))
 
 
-_CLOUD = {"time": r"timestamp \[ns\]", "worn": "worn", "fixation": "fixation id", "blink": "blink id"}
-_CLOUD_ANGLES = Layout(
-    _CLOUD | {"trial": "section id", "x": r"azimuth \[deg\]", "y": r"elevation \[deg\]"},
-    "ns",
+_CLOUD = Layout(
+    {r"timestamp \[ns\]": "ns"},
     DEGREES,
-    _tidy_pupil_cloud,
+    {"x": r"azimuth \[deg\]", "y": r"elevation \[deg\]", "valid": "worn"}
+    | {"trial": "section id", "fixation": "fixation id", "blink": "blink id"},
+    tidy=_tidy_pupil_cloud,
 )
-_CLOUD_PIXELS = dataclasses.replace(
-    _CLOUD_ANGLES, columns={**_CLOUD_ANGLES.columns, "x": r"gaze x \[px\]", "y": r"gaze y \[px\]"}, units=PIXELS
+PUPIL_CLOUD = (
+    _with(_CLOUD, FRACTIONS, {"{axis}": r"gaze position on surface {axis} \[normalized\]"}),
+    _CLOUD,
+    _with(_CLOUD, PIXELS, {"{axis}": r"gaze {axis} \[px\]"}),
 )
-
-
-def read_pupil_cloud(file: Path, name: str, config: ColumnsConfig) -> Rows:
-    has_angles = "x" in _CLOUD_ANGLES.titles(_CLOUD_ANGLES.header(file, read_head(file)).names)
-    return read_export(_CLOUD_ANGLES if has_angles else _CLOUD_PIXELS, file, name, config)

@@ -126,7 +126,7 @@ def test_positions_that_are_not_on_the_screen_never_become_degrees(tmp_path):
         (BOTH.replace("-14.0\t   24.0\t  340", "-1x.0\t   24.0\t  340"), "line 20: .*'-1x.0'"),
         (BOTH.replace("\n104\t", "\n99\t"), "line 20: time 99 follows 102"),
         (BOTH.replace(" 500.00", "0"), "line 10: .*from 5 to 5000"),
-        (one_eye([1, 3]), "line 1: .*no START line"),
+        (one_eye([1, 3]) + BOTH, "line 1: .*no START line"),
         (PREAMBLE + block_start(1) + block_end(2), "no samples .* without -e"),
         (block_start(1) + "1\t.\t.\t0.0\n", "every sample is missing"),
         (block_start(1) + one_eye([1, 365 * 86_400_000]), "gaps in time .* limit"),

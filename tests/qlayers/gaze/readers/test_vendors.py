@@ -103,11 +103,12 @@ def test_tobii_trials(tmp_path, settings):
     assert (trial.subject, trial.stimulus, len(trial.samples)) == ("007", "cat", 3)
 
 
-def test_tobii_without_its_own_clock_needs_a_unit(tmp_path):
+def test_tobii_without_its_own_clock(tmp_path):
     text = TOBII.replace("Eyetracker timestamp", "Other")
     assert read(tmp_path, text)[0].rate == 300
-    with pytest.raises(InputError, match="Recording timestamp with its unit"):
-        read(tmp_path, text.replace(" [ms]", ""))
+    assert read(tmp_path, text.replace(" [ms]", ""))[0].rate == 300  # in microseconds no tracker has that rate
+    with pytest.raises(InputError, match="no columns of times"):
+        read(tmp_path, text.replace("Recording timestamp", "Another"))
 
 
 @saved
@@ -210,10 +211,20 @@ def documented_mapping(name):
     [
         ("tobii/pro_lab_export.tsv", "", "Eyetracker", 1e6, "Gaze point left X [DACS px]", "left_x", 300, 1478, 1441),
         ("smi/samples.txt", "", "Time", 1e6, "L Raw X", "left_x", 50, 1480, 1381),
-        ("gazepoint/all_gaze.csv", "", "TIME(", 1, "BPOGX", "x", 61, 999, 971),
-        ("pupil_labs/core_gaze_positions.csv", "", "gaze_timestamp", 1, "norm_pos_x", "x", 250, 999, 993),
-        ("pupil_labs/cloud_gaze.csv", "", "timestamp", 1e9, "azimuth", "x", 250, 1499, 814),
-        ("tables/gazebase_vr_example.csv", "GazeBaseVR", "n", 1e3, "rx", "right_x", 251, 10, 10),
+        ("gazepoint/all_gaze.csv", "", "TIME(", 1, "BPOGX", "x", pytest.approx(998 / 16.399, rel=5e-4), 999, 971),
+        (
+            "pupil_labs/core_gaze_positions.csv",
+            "",
+            "gaze_timestamp",
+            1,
+            "norm_pos_x",
+            "x",
+            pytest.approx(250, rel=0.005),
+            999,
+            993,
+        ),
+        ("pupil_labs/cloud_gaze.csv", "", "timestamp", 1e9, "azimuth", "x", 200, 1499, 814),
+        ("tables/gazebase_vr_example.csv", "GazeBaseVR", "n", 1e3, "rx", "right_x", 250, 10, 10),
         ("tables/judo1000_example.csv", "JuDo1000", "time", 1e3, "x_right", "right_x", 1000, 10, 10),
         ("tables/potec_example.tsv", "PoTeC", "time", 1e3, "pupil", "pupil", 1000, 10, 10),
         ("tables/sbsat_example.csv", "SB-SAT", "time", 1e3, "y_left", "left_y", 1000, 10, 10),

@@ -1,0 +1,114 @@
+"""From rows at their own times to evenly spaced samples, with missing ones in the gaps."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.messages import warn
+from qlayers.gaze.clock import ticks_of_rows
+from qlayers.gaze.labels import UNKNOWN
+from qlayers.gaze.recording import Recording
+
+MOST_FILLED = 10**7  # samples that the gaps of one file may add
+NOMINAL_RATES = (250.0, 500.0, 1000.0)  # of GazeCom and GazeBase
+FILLED, DROPPED, REPEATED = "filled", "dropped", "repeated"
+_JITTER = 0.01  # seconds by which a row may be off its nearest tick
+
+
+def refuse_long_gaps(added: float, path: Path | str) -> None:
+    if added > MOST_FILLED:
+        raise InputError(
+            f"the gaps in time would add {added:,.0f} missing samples, and the limit for a file is {MOST_FILLED:,}. "
+            "Correct the times, or cut the file into trials that leave the gaps out.",
+            path,
+        )
+
+
+def warn_of_mending(files: Mapping[str, Mapping[str, int]]) -> None:
+    """Once for a whole data set, since most trackers lose a few samples in every file."""
+
+    def total(kind: str, noun: str) -> str:
+        return counted(sum(each.get(kind, 0) for each in files.values()), noun)
+
+    def where(*kinds: str) -> str:
+        names = [name for name, each in files.items() if any(map(each.get, kinds))]
+        return f"{counted(len(names), 'file')} ({some_of(names, 2)})" if names[1:] else "".join(names)
+
+    if names := where(FILLED):
+        warn(f"the times of {names} skip {total(FILLED, 'sample')}, now filled in as missing.")
+    if names := where(DROPPED, REPEATED):
+        changes = f"left out {total(DROPPED, 'row')} and repeated {total(REPEATED, 'row')}"
+        warn(f"the clock of {names} is uneven. Taking the nearest row at each tick {changes}.")
+
+
+def ticks_of(recording: Recording) -> Int[np.ndarray, " T"]:
+    return ticks_of_rows(recording.seconds, recording.rate, np.zeros(1, int))
+
+
+def evenly_spaced(recording: Recording, *, quietly: bool = False) -> Recording:
+    if recording.times is None:
+        return recording
+    refuse_long_gaps((recording.end - recording.start) * recording.rate - len(recording.times), recording.path)
+    spaced = on_ticks(recording, ticks_of(recording))
+    if not quietly:
+        warn_of_mending({recording.path: {FILLED: len(spaced.samples) - len(recording.samples)}})
+    return spaced
+
+
+def spaced_whole(recording: Recording, file: Path, *, even: bool) -> tuple[Recording, collections.Counter[str]]:
+    """A public data set's file, with a new origin, and what was done to its rows."""
+    refuse_long_gaps(recording.end * recording.rate - len(recording.samples), file)
+    if not even or recording.times is None:
+        return recording, collections.Counter()
+    if recording.rate in NOMINAL_RATES:
+        return nearest_to_ticks(recording, "", np.zeros(0, int))
+    spaced = dataclasses.replace(evenly_spaced(recording, quietly=True), origin="")
+    return spaced, collections.Counter({FILLED: len(spaced.samples) - len(recording.samples)})
+
+
+def on_ticks(recording: Recording, ticks: Int[np.ndarray, " T"]) -> Recording:
+    """Each row at its tick."""
+    spaced = dataclasses.replace(recording, first=int(ticks[0]), times=None)
+    if ticks[-1] - ticks[0] < len(ticks):
+        return spaced
+    rows = np.full(ticks[-1] - ticks[0] + 1, -1, np.int32)
+    rows[ticks - ticks[0]] = np.arange(len(ticks))
+    return _with_gaps(spaced.take(rows), rows < 0)
+
+
+def nearest_to_ticks(
+    recording: Recording, origin: str, resumes: Int[np.ndarray, " pauses"]
+) -> tuple[Recording, collections.Counter[str]]:
+    """The nearest row at each tick, and what that did to the rows. None is carried into the pause before `resumes`.
+
+    This is for blocks at several rates, and for the data sets that published figures and stored models know so.
+    """
+    seconds, rate = recording.seconds, recording.rate
+    first = round(seconds[0] * rate)
+    ticks = np.arange(first, round(seconds[-1] * rate) + 1) / rate
+    spaced = dataclasses.replace(recording, first=first, times=None)
+    if len(ticks) == len(seconds) and np.abs(ticks - seconds).max() < 1e-6:
+        return dataclasses.replace(spaced, origin=origin), collections.Counter()
+    nearest = np.searchsorted((seconds[:-1] + seconds[1:]) / 2, ticks)
+    in_gap = np.abs(seconds[nearest] - ticks) > max(_JITTER, 0.75 / rate)
+    for since, until in ticks.searchsorted(seconds[resumes[:, None] + (-1, 0)] + np.array([0.6, -0.6]) / rate):
+        in_gap[since:until] = True
+    taken, filled = np.count_nonzero(np.bincount(nearest[~in_gap])), np.count_nonzero(in_gap)
+    mended = {FILLED: int(filled), DROPPED: int(len(seconds) - taken), REPEATED: int(len(ticks) - filled - taken)}
+    return dataclasses.replace(_with_gaps(spaced.take(nearest), in_gap), origin=origin), collections.Counter(mended)
+
+
+def _with_gaps(recording: Recording, in_gap: Bool[np.ndarray, " T"]) -> Recording:
+    """Overwrites its samples."""
+    recording.samples[in_gap] = np.nan
+    return dataclasses.replace(
+        recording,
+        samples=recording.samples.astype(np.float32, copy=False),
+        in_saccade=None if recording.in_saccade is None else recording.in_saccade & ~in_gap,
+        events={coder: np.where(in_gap, UNKNOWN, events) for coder, events in recording.events.items()},
+    )
