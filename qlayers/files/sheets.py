@@ -63,4 +63,4 @@ def _workbook(path: Path, refuse_size: Callable[[int], None]) -> Iterator[pd.Dat
 def _first_sheet(path: Path, *version: int) -> tuple[list[str], pd.DataFrame]:
     """A workbook can only be read whole, and a reader looks at its first rows several times."""
     with pd.ExcelFile(path, engine="calamine") as book:
-        return book.sheet_names, book.parse(0, header=None, dtype=object, na_filter=False)
+        return book.sheet_names, pd.read_excel(book, 0, header=None, dtype=object, na_filter=False)

@@ -46,7 +46,8 @@ def ticks_of_rows(
 ) -> Int[np.ndarray, " T"]:
     """Rising ticks, counted from time 0. A block that follows a pause begins at its own time."""
     steps = _steps(seconds, firsts)
-    counts = _ticks_of_steps(steps, 1 / rate, _longest_uneven_step(steps, _usual_step(steps)))
+    longest = _longest_uneven_step(steps, _usual_step(steps)) if len(_late(steps, 1 / rate)) else 0
+    counts = _ticks_of_steps(steps, 1 / rate, longest)
     counts[firsts[1:] - 1] = 1
     resumes = firsts[1:][(seconds[firsts[1:]] - seconds[firsts[1:] - 1]) * rate > _LOST]
     counts[resumes - 1] = 2
@@ -71,10 +72,18 @@ def _steps(seconds: Float[np.ndarray, " T"], firsts: Int[np.ndarray, " blocks"])
     return steps
 
 
+def _late(steps: Float[np.ndarray, " steps"], period: float) -> Float[np.ndarray, " late"]:
+    """Most clocks have none, and need no closer look."""
+    late = steps[steps > _LATE * period]
+    return late[late < np.inf]
+
+
 def _usual_step(steps: Float[np.ndarray, " steps"]) -> float:
     """The mean of the steps that lose nothing. The median will not do: 300 Hz in milliseconds is 3, 3 and 4."""
     if not len(steps := steps[(steps > 1e-9) & (steps < np.inf)]):
         return 0.0
+    if steps.max() < _LATE * steps.min():
+        return float(steps.mean())
     step = np.quantile(steps, 0.5, method="lower")
     for _ in range(3):
         step = steps[(steps > _HURRIED * step) & (steps < 1.55 * step)].mean()
@@ -100,6 +109,8 @@ def _longest_uneven_step(steps: Float[np.ndarray, " steps"], usual: float) -> fl
 
 def _ticks_of_steps(steps: Float[np.ndarray, " steps"], period: float, longest: float) -> Int[np.ndarray, " steps"]:
     """One, and one more for each sample that a step has lost."""
+    if not len(_late(steps, period)):
+        return np.where(steps < np.inf, 1, 2**40)
     lengths = np.minimum(steps / period, 2.0**40)
     if not longest:
         _undo_stalls(lengths)
@@ -151,10 +162,11 @@ def _fitted_period(
     starts = np.append(0, np.flatnonzero(~unbroken) + 1)
     stops = np.append(starts[1:], len(seconds))
     quarters = np.maximum((stops - starts) // 4, 1)
+    edges = np.column_stack([starts, starts + quarters, stops - quarters, stops]).ravel()
 
-    def spanned(steps: Float[np.ndarray, " steps"]) -> float:
-        sums = np.cumsum(np.append([0, 0], np.cumsum(np.where(unbroken, steps, 0))))
-        return float(np.sum((sums[stops] - sums[stops - quarters] - sums[starts + quarters] + sums[starts]) / quarters))
+    def spanned(values: np.ndarray) -> float:
+        sums = np.add.reduceat(np.append(values, 0.0), edges)
+        return float(np.sum((sums[2::4] - sums[::4]) / quarters))
 
-    time, ticks = spanned(np.diff(seconds)), spanned(counts.astype(float))
+    time, ticks = spanned(seconds), spanned(np.append(0, np.cumsum(np.where(unbroken, counts, 0))))
     return (time / ticks, float(counts[unbroken].sum())) if time > 0 else (otherwise, 1.0)

@@ -161,10 +161,11 @@ def spread_repeats(
     times: Float[np.ndarray, " T"], blocks: Int[np.ndarray, " blocks"], period: float = 0.0
 ) -> Float[np.ndarray, " T"]:
     """Rows of one time share the step to the next. A block may begin late in its first step, and end early."""
-    begins = np.diff(times, prepend=-np.inf) != 0
+    begins = np.append(True, times[1:] != times[:-1])
     begins[blocks] = True
-    if len(firsts := np.flatnonzero(begins)) == len(times) or (len(firsts) == 1 and not period):
+    if begins.all() or not (period or begins[1:].any()):
         return times
+    firsts = np.flatnonzero(begins)
     counts, spans = np.diff(firsts, append=len(times)), np.diff(times[firsts], append=np.inf)
     goes_on = spans < 1.5 * np.quantile(spans, 0.5, method="lower")
     opens = np.isin(firsts, blocks) & goes_on

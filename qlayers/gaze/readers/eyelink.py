@@ -1,5 +1,6 @@
 """SR Research's EyeLink recordings, as EDF files or as the ASC text that edf2asc makes of them."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -95,7 +96,8 @@ def _events(block: AscBlock, stamps: Float[np.ndarray, " T"]) -> Int8[np.ndarray
         later = [other[2] for other in block.events if other[0] == eye and other[2] > start and other[1] != "blink"]
         events.append((eye, event, start, min(later, default=np.inf) - 0.25))
     eyes = {eye: np.full(len(stamps), UNKNOWN, np.int8) for eye in block.eyes}
-    for eye, event, start, end in sorted(events, key=lambda each: list(ASC_EVENTS.values()).index(each[1])):
-        if eye in eyes:
-            eyes[eye][stamps.searchsorted(start) : stamps.searchsorted(end, "right")] = EVENTS.index(event)
+    for (eye, labels), event in itertools.product(eyes.items(), ASC_EVENTS.values()):
+        starts, ends = np.reshape([each[2:] for each in events if each[:2] == (eye, event)], (-1, 2)).T
+        for first, stop in zip(stamps.searchsorted(starts), stamps.searchsorted(ends, "right"), strict=True):
+            labels[first:stop] = EVENTS.index(event)
     return of_either_eye(list(eyes.values()))

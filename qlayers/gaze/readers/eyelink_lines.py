@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 from qlayers.files.errors import InputError, counted
 from qlayers.files.long_tables import refuse_rows
 from qlayers.gaze.clock import RATES
+from qlayers.gaze.readers.eyelink_fields import KnownFields
 from qlayers.gaze.screen import PIXELS
 
 _EYES = {"LEFT": "left", "RIGHT": "right", "L": "left", "R": "right"}
@@ -60,7 +61,7 @@ class AscParser:
         self._rows: list[bytes] = []
         self._lines: list[range] = []
         self._unstarted = 0  # the first line of samples that have no START line
-        self._last_row = ""
+        self._last_row, self._known = "", KnownFields()
 
     def is_cut(self, lines: list[str]) -> bool:
         """Whether a last line that has no line break lacks anything that is read of it."""
@@ -163,8 +164,8 @@ class AscParser:
             block.rate = self._number(line, fields, fields.index("RATE") + 1, *RATES)
 
     def _number(self, line: int, fields: list[str], index: int, least: float = 0, most: float = _LATEST) -> float:
-        field = "".join(fields[index : index + 1]).replace(",", ".")
-        if not _NUMBER.fullmatch(field) or not least <= float(field) <= most:
+        field = fields[index].replace(",", ".") if index < len(fields) else ""
+        if not ((field.isdigit() and field.isascii()) or _NUMBER.fullmatch(field)) or not least <= float(field) <= most:
             wanted = f"a number from {least:g} to {most:g}" if most < _LATEST else "a time or another number"
             raise InputError(f"found {field!r} where {wanted} belongs. Correct the line.", self.file, line)
         return float(field)
@@ -180,20 +181,33 @@ class AscParser:
         refuse_rows(self.file, self._count)
         if not block.eyes:
             raise InputError("this START line names no eye, LEFT or RIGHT. Correct it.", self.file, block.line)
-        width, fields = 1 + 3 * len(block.eyes), _count_fields(text)
-        block.fields = block.fields or max(width, int(np.median(fields)))
-        for row in np.flatnonzero(fields < width if block.has_target else fields != block.fields):
-            fault = f"the sample has {counted(fields[row], 'field')}, but needs {block.fields}"
-            raise InputError(f"{fault}. Correct it, or remove it.", self.file, lines[row])
-        numbers = self._numbers(text, lines, width)
+        width = 1 + 3 * len(block.eyes)
+        fields = len(self._last_row.split())
+        is_usual = block.has_target or fields == (block.fields or fields)
+        numbers = self._known.numbers(text, len(lines), width) if is_usual else None
+        if numbers is None:
+            self._check_fields(block, _count_fields(text), lines, width)
+            numbers = self._numbers(text, lines, width)
+        block.fields = block.fields or fields
         stamps = numbers[:, 0].copy()
         for row in np.flatnonzero(~(np.diff(stamps, prepend=self._latest) >= 0) | (stamps > _LATEST)):
             fault = f"time {stamps[row]:.15g} follows {stamps[row - 1] if row else self._latest:.15g}"
             raise InputError(f"{fault}. Time must rise: correct the line, or split the file.", self.file, lines[row])
         self._latest = stamps[-1]
-        values = np.where(np.abs(numbers[:, 1:]) < _NO_POSITION, numbers[:, 1:], np.nan)
+        values = numbers[:, 1:]
+        values[np.abs(values) >= _NO_POSITION] = np.nan
+        if block.prescaler != 1:
+            values = values / np.tile([block.prescaler] * 2 + [1], len(block.eyes))
         block.stamps.append(stamps)
-        block.values.append((values / np.tile([block.prescaler] * 2 + [1], len(block.eyes))).astype(np.float32))
+        block.values.append(values.astype(np.float32))
+
+    def _check_fields(
+        self, block: AscBlock, fields: Int[np.ndarray, " rows"], lines: Int[np.ndarray, " rows"], width: int
+    ) -> None:
+        block.fields = block.fields or max(width, int(np.median(fields)))
+        for row in np.flatnonzero(fields < width if block.has_target else fields != block.fields):
+            fault = f"the sample has {counted(fields[row], 'field')}, but needs {block.fields}"
+            raise InputError(f"{fault}. Correct it, or remove it.", self.file, lines[row])
 
     def _numbers(self, text: bytes, lines: Int[np.ndarray, " rows"], width: int) -> Float[np.ndarray, "rows width"]:
         options = {"header": None, "na_values": _MISSING, "keep_default_na": False, "quoting": csv.QUOTE_NONE}

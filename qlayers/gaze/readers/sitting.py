@@ -97,7 +97,8 @@ class Sitting:
         if len({block.rate for block in self.blocks[first - 1 : stop]}) > 1:
             return nearest_to_ticks(trial, trial.origin, resumes)[0]
         ticks = self._ticks[rows]
-        self.mended[FILLED] += int(np.sum(np.delete(np.diff(ticks), resumes - 1) - 1))
+        pauses = np.sum(ticks[resumes] - ticks[resumes - 1] - 1)
+        self.mended[FILLED] += int(ticks[-1] - ticks[0] + 1 - len(ticks) - pauses)
         return on_ticks(trial, ticks)
 
     @functools.cached_property

@@ -1,7 +1,13 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
-from qlayers.files.errors import InputError
+from crf.signals.config import SignalConfig
+from crf.signals.reading import read_sequences
+from qlayers.files.errors import InputError, InputWarning
+from qlayers.files.messages import noting
+from qlayers.files.splits import read_splits
 from qlayers.files.tables import read_table, read_written_table, write_table
 
 AWKWARD_NAMES = ["007", "NA", "=1+1", "<b>x</b>", "../x", "-2", "'=x", "a,b", 'say "hi"', "Zoë"]
@@ -76,3 +82,53 @@ def test_a_written_table_keeps_its_gaps(tmp_path):
 def test_a_negative_label_is_no_formula(tmp_path):
     write_table(tmp_path / "t.csv", pd.DataFrame({"label": ["-1", "-0.5", "-1+1"]}), exact=True)
     assert (tmp_path / "t.csv").read_text().split() == ["label", "-1", "-0.5", "'-1+1"]
+
+
+def numbers(text):
+    Path("t.csv").write_text(text)
+    return read_table(Path("t.csv"), kind="a table", required=["a", "b"]).numbers(["a", "b"]).T.tolist()
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('a,b\n1.5,"3,20"\n2,"3,1"\n', [[1.5, 2], [3.2, 3.1]]),
+        ("a;b\n998,125;0\n997,002;4\n", [[998.125, 997.002], [0, 4]]),
+        ("a;b\n1,002;0,5\n998;1\n", [[1.002, 998], [0.5, 1]]),
+        ("a;b\n1.002;1\n998;2\n0.5;3\n", [[1.002, 998, 0.5], [1, 2, 3]]),
+        ("a,b\n1.002,1\n998,2\n", [[1.002, 998], [1, 2]]),
+        ("a;b\n998;1\n1.002;2\n", "line 3: a is '1.002' beside 998"),
+        ("a;b\n998;1\n1,002;2\n", "line 3: a is '1,002'"),
+        ("a\tb\n1.002\t0,5\n", "line 2: .*decimal commas"),
+        ("a;b\n1.002.003;1\n", "line 2: .*thousands"),
+    ],
+)
+def test_each_column_has_its_own_decimal_mark(text, expected):
+    if isinstance(expected, list):
+        assert numbers(text) == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            numbers(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "feature"),
+    [
+        ("Export of subject 12 sequence A time 10:00 label set v2\nsequence,ax,label\na,1,x\n", "ax"),
+        ('sequence,"ax\n(g)",label\na,1,x\n', "ax (g)"),
+        ("sequence,ax,label\na,1,x\nTotal,1,\n", "ax"),
+        ("label,ax,sequence\nx,1,a\nTotal:,1,\n", "ax"),
+    ],
+)
+def test_titles_line_breaks_and_totals_of_a_signal_table(tmp_path, text, feature):
+    (tmp_path / "t.csv").write_text(text)
+    with noting(quiet=True) as said:
+        table = read_sequences(tmp_path / "t.csv", SignalConfig())
+    assert (table.columns, [each.values.tolist() for each in table.signals]) == ((feature,), [[[1]]])
+    assert ["line 3 of t.csv" in each for each in said] == [True] * ("Total" in text)
+
+
+def test_a_misspelt_column_of_a_split_gets_a_warning():
+    with pytest.warns(InputWarning, match="sesion in .* Did you mean session"):
+        read_splits(pd.DataFrame({"subject": ["a"], "sesion": [1], "split": ["train"]}), prefer="split")

@@ -47,3 +47,20 @@ def test_limits(name, content, expected):
 def test_resampling_has_a_limit():
     with pytest.raises(InputError, match="100,000,000 samples"):
         resample(gaze.from_arrays(np.ones(200_000), np.ones(200_000), rate=5), 5000)
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_the_limit_on_gaps_is_for_the_whole_file(even):
+    rows = "".join(f"{time},1,2,{trial}\n" for trial in range(60) for time in (0, 1, 2, 3, 9_000_000))
+    Path("a.csv").write_text("time,x,y,n\n" + rows)
+    with pytest.raises(InputError, match=r"a\.csv: the gaps in time would add 539,999,760"):
+        gaze.read("a.csv", settings=PLAIN | {"columns.trial": "n"}, even=even)
+
+
+@pytest.mark.parametrize("padding", [0, 3_000_000])
+def test_a_bomb_is_refused_before_it_is_parsed(padding):
+    """Bytes that do not pack keep the whole file under the highest compression."""
+    rows, noise = gzip.compress(b"0,1,1\n" * 500_000), np.random.default_rng(0).bytes(padding)
+    Path("a.csv.gz").write_bytes(gzip.compress(b"time,x,y\n") + rows * 200 + gzip.compress(noise, 0))
+    with pytest.raises(InputError, match=r"a\.csv\.gz: this unpacks to"):
+        gaze.read("a.csv.gz", settings=PLAIN)

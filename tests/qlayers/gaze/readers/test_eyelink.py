@@ -242,3 +242,46 @@ def test_real_files_agree_with_their_text(real_data, name, rate, eyes, blocks):
             "saccade",
             "blink",
         }
+
+
+@pytest.mark.parametrize(("offset", "first", "count"), [("-14 ", 27, 48), ("6 ", 17, 58), ("", 20, 55)])
+def test_a_messages_offset_is_subtracted_from_its_time(tmp_path, offset, first, count):
+    said = f"MSG\t1040 {offset}SYNCTIME\nMSG\t1100 7\nMSG\t1140 -10 BLANK\n"
+    text = block_start(1000) + one_eye(range(1000, 1200, 2), 0) + said
+    (trial,) = read(tmp_path, text, reading={"trial_start": "SYNCTIME", "trial_end": "BLANK"})
+    assert (trial.samples[0, 0], len(trial.samples)) == (first, count)
+
+
+def test_lost_messages_get_a_warning(tmp_path):
+    with pytest.warns(InputWarning, match="lost messages"):
+        read(tmp_path, BOTH + "MSG\t110 ERROR MESSAGES LOST 3\n")
+
+
+@pytest.mark.parametrize("rate", [500, 2000])
+@pytest.mark.parametrize(
+    ("rest", "channels"),
+    [
+        ("\t4.0\t5.0\t6.0\t.....", ("left_x", "right_x")),
+        ("\t4.0\t5.0\t6.0", ("left_x", "right_x")),
+        ("\t...", ("x",)),
+        ("\t4.0\t5.0\t35.1\t35.2\t...", ("x",)),  # with velocity and resolution
+        ("\t... \t4717.0\t2908.0\t611.2 .............", ("x",)),
+    ],
+)
+def test_samples_alone(tmp_path, rest, channels, rate):
+    (recording,) = read(
+        tmp_path, "".join(f"{1000 + n * 1000 // rate}\t{n}.0\t2.0\t3.0{rest}\n" for n in range(50)), True
+    )
+    assert (recording.rate, recording.channels[::3]) == (rate, channels)
+    assert recording.samples[:, 0].tolist() == list(range(50))
+
+
+def test_tabs_and_spaces_give_the_same_numbers(tmp_path):
+    values = np.random.default_rng(0).uniform(-999, 9999, (300, 3)).round(1)
+    text = block_start(95) + "".join(
+        f"{95 + 2 * n}\t{x:7}\t{y:7}\t{abs(z):7}\t...\n" for n, (x, y, z) in enumerate(values)
+    )
+    for content in (text, text.replace("\t", " ")):
+        (recording,) = read(tmp_path, content)
+        assert_array_equal(recording.samples[:, :2], values[:, :2].astype(np.float32))
+        assert_allclose(recording.seconds, np.arange(300) / 500)

@@ -219,7 +219,7 @@ def documented_mapping(name):
             1,
             "norm_pos_x",
             "x",
-            pytest.approx(250, rel=0.005),
+            pytest.approx(998 / 4.028, rel=0.005),
             999,
             993,
         ),
