@@ -54,6 +54,15 @@ EXPORTS = {
             "{us}|Eye Tracker||",
         ),
     ),
+    "Pro Lab, no sensor": Export(
+        *("Tobii Pro Lab", 50, "x", 600, "pixels"),
+        table(
+            "Recording timestamp|Eyetracker timestamp|Gaze point X|Gaze point Y|Gyro X",
+            "{ms}||{x}|500|\n{ms}||||-0,3",
+            50,
+            "{ms}||||",
+        ),
+    ),
     "Pro Lab, two decimal marks": Export(
         *("Tobii Pro Lab", 120, "left_x", 600.5, "pixels"),
         table(

@@ -63,7 +63,7 @@ def guess_header(lines: Sequence[str]) -> Header | None:
             cells = _cells([line], separator)[0]
             if len(cells) >= width and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 1:
                 return header._replace(line=index) if not any(header.names) else header
-            if len(cells) >= width and len(_filled_part(cells)) > 1 and not _NUMBER.fullmatch(cells[0]):
+            if len(cells) >= width and sum(map(bool, cells)) >= max(2, sum(map(bool, header.names))):
                 header = Header(index + 1, separator, _filled_part(cells))
     return None
 

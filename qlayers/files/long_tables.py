@@ -37,7 +37,7 @@ class LongTable:
         numbers, texts: the columns to read. A number may be missing.
         prepare: rewrites a chunk, given the number of its first line. It must keep the line breaks.
         short_rows: empty cells at the end of a row may be absent.
-        decimal_commas: a comma in a number never marks thousands.
+        decimal_commas: the program that wrote the table is known to write them.
         blanks: what stands for a missing number.
     """
 

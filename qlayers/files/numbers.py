@@ -33,7 +33,7 @@ class DecimalMarks:
     """What a table's cells show of their marks. The doubt can only be settled once all rows have been read.
 
     Attributes:
-        decimal_commas: a comma never marks thousands.
+        decimal_commas: the program that wrote the table is known to write them.
         seen: by column, the line and the text of the first number of each kind.
     """
 
@@ -69,9 +69,9 @@ class DecimalMarks:
             commas = [kind for kind in ("comma", "comma or thousands") if kind in seen]
             if commas and seen.keys() & {"point", "point or thousands"}:
                 raise self._doubt(column, commas[0], "comma", "among numbers with a point")
-            if commas == ["comma or thousands"] and not self.decimal_commas and "long" not in seen:
-                is_local = "comma" in everywhere and "point" not in everywhere
-                if not is_local and (self.separator != ";" or "whole" in seen):
+            if commas == ["comma or thousands"] and "long" not in seen:
+                is_local = "comma" in everywhere and (self.decimal_commas or "point" not in everywhere)
+                if not is_local and ("whole" in seen or not (self.decimal_commas or self.separator == ";")):
                     raise self._doubt(column, commas[0], "comma")
             if "point or thousands" in seen and not seen.keys() & {"point", "long"}:
                 if self.separator == ";" and "whole" in seen:

@@ -55,6 +55,9 @@ class Clock(NamedTuple):
             rows, seconds, firsts = rows[kept], seconds[kept], np.cumsum(kept)[firsts] - 1
             seconds = spread_repeats(seconds, firsts)
             seconds -= seconds[0]
+        elif len(rows) > _FEWEST_FOR_A_RATE and _zigzags(samples[rows[:5000], 0]):
+            cure = "If the rows are of two eyes in turn, name the column that says which as --columns.eye."
+            warn(f"the gaze in {self.name} jumps back and forth from row to row. {cure}")
         if not (rate := measured_rate(seconds, firsts)):
             raise self.error(None, _no_rate(self.title, self.per_second))
         # One export may hold people who were recorded at different rates.

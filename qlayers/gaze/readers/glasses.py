@@ -22,7 +22,7 @@ def read_glasses(file: Path, name: str) -> Rows:
         rows, lines = {}, text.split("\n")
         for number, line in enumerate(lines, first):
             try:
-                if line.strip() and (entry := json.loads(line)).get("type", "gaze") == "gaze":
+                if line.strip() and ((entry := json.loads(line)).get("type") == "gaze" or "gaze2d" in line):
                     rows[number] = _sample(entry["timestamp"], entry["data"])
             except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
                 if number < first + len(lines) - 1:

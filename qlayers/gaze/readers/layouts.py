@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qlayers.files.errors import InputError
+from qlayers.files.errors import InputError, counted
 from qlayers.files.headers import find_header
 from qlayers.files.long_tables import LongTable
+from qlayers.files.messages import left_out
 from qlayers.files.numbers import NO_NUMBER, DecimalMarks
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER
@@ -20,7 +21,8 @@ from qlayers.gaze.readers.roles import ADDED, EYES, among, mask_missing, named_c
 from qlayers.gaze.readers.rows import TEXT_COLUMNS, Rows
 from qlayers.gaze.settings import ColumnsConfig
 
-_TEXTS = (*TEXT_COLUMNS, "sensor", "detail", "eye", *(eye + role for eye in EYES for role in ("valid", "xy")))
+_MOTION = ("gyroscope", "accelerometer")
+_TEXTS = (*TEXT_COLUMNS, *_MOTION, "sensor", "detail", *(eye + role for eye in EYES for role in ("valid", "xy")))
 _LEAST_CONFIDENCE = 0.6  # Pupil Labs' own advice
 Prepare = Callable[[int, str], str]
 
@@ -33,7 +35,8 @@ class Layout:
         clocks: the columns of times and their units, the best first. Empty is ms or us, whichever gives a rate.
         columns: by our name. `{eye}` stands for left and right, `{e}` for l and r, and `{axis}` for x and y. There are
             the channels, the labels, `trial`, `message`, `event`, `width_px` and `height_px`, and also `xy`, a
-            position as a pair; `valid`; `confidence`; `detail`, the rest of a message; and `sensor`.
+            position as a pair; `valid`; `confidence`; `detail`, the rest of a message; and `sensor`, or else
+            `gyroscope` and `accelerometer`, which are filled on their own rows.
         invalid: what `valid` says where gaze was lost.
         missing: the numbers that stand in both x and y there.
         blanks: what else may stand for no number.
@@ -95,7 +98,10 @@ def read_export(
     added = {} if config.describes_a_table else named_columns(config, ADDED, header.names, file, header.line)
     table = LongTable(file, header, [], [], prepare, layout.sparse, layout.sparse, (*NO_NUMBER, *layout.blanks))
     given = read_roles(table, titles | added, _TEXTS, name)
-    cells = layout.tidy(_understood(given, layout, file)).assign(**{role: given[role] for role in added})
+    if given["time"].isna().all() and len(layout.clocks) > 1:  # a clock that this tracker does not have
+        others = dataclasses.replace(layout, clocks=dict(list(layout.clocks.items())[1:]))
+        return read_export([others], file, name, config, prepare)
+    cells = layout.tidy(_understood(given, titles, layout, file, name)).assign(**{role: given[role] for role in added})
     stated = _stated(layout, head[: header.line - 1])
     if (subject := stated.pop("subject", "")) and "subject" not in cells:
         cells["subject"] = pd.Series(subject, cells.index, object)
@@ -120,11 +126,14 @@ def _is_position(role: str) -> bool:
     return role.rpartition("_")[2] in ("x", "xy")
 
 
-def _understood(given: pd.DataFrame, layout: Layout, file: Path) -> pd.DataFrame:
+def _understood(given: pd.DataFrame, titles: Mapping[str, str], layout: Layout, file: Path, name: str) -> pd.DataFrame:
     cells = given.copy(deep=False)
     for eye in (eye for eye in EYES if f"{eye}xy" in cells):
-        cells[f"{eye}x"], cells[f"{eye}y"] = _halves(cells.pop(f"{eye}xy"), file)
+        cells[f"{eye}x"], cells[f"{eye}y"] = _halves(cells.pop(f"{eye}xy").rename(titles[f"{eye}xy"]), file)
     is_sample = among(cells["sensor"], layout.sensors) if "sensor" in cells else pd.Series(True, cells.index)
+    has_gaze = cells[list(filter(_is_position, cells))].notna().any(axis=1)
+    if others := int((has_gaze & ~is_sample).sum()):
+        left_out(f"{counted(others, 'row')} of {name} with gaze, but from another sensor than the eye tracker.")
     if "message" in cells:
         cells["message"] = cells["message"].mask(among(cells["message"], ("", ".", "-")), "")
         if "detail" in cells:
@@ -132,9 +141,11 @@ def _understood(given: pd.DataFrame, layout: Layout, file: Path) -> pd.DataFrame
             cells["message"] = (said["message"] + " " + said["detail"]).reindex(cells.index, fill_value="")
     if layout.own_rows:
         idle = cells["message"] != "" if "message" in cells else ~is_sample
+        for role in (role for role in _MOTION if role in cells and "sensor" not in cells):
+            idle |= ~among(cells[role], ("",))
         if validities := [role for role in cells if role.endswith("valid")]:
             idle |= np.all([among(cells[role], ("",)) for role in validities], 0)
-        is_sample &= ~idle | cells[list(filter(_is_position, cells))].notna().any(axis=1)
+        is_sample &= ~idle | has_gaze
     if not is_sample.all():
         cells["message_time"] = cells["time"]
         cells.loc[~is_sample, [role for role in cells if re.search("(^|_)([xy]|pupil)$|^time$", role)]] = np.nan

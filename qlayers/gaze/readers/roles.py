@@ -35,7 +35,7 @@ def named_columns(
 
 def code_of(cell: object) -> str:
     """In any letter case, and 1.0 is 1."""
-    word = str(cell).strip().casefold()
+    word = " ".join(str(cell).casefold().split())
     whole, mark, zeros = word.replace(",", ".").partition(".")
     return whole if mark and whole.lstrip("-").isdigit() and not zeros.strip("0") else word
 

@@ -41,6 +41,7 @@ _PRO_LAB = Layout(
     | {"{eye}_pupil": r"Pupil diameter {eye}(\s*\[mm\])?", "{eye}_valid": "Validity {eye}"}
     | {"subject": "Participant name", "session": "Recording name", "event": "Eye movement type"}
     | {"sensor": "Sensor", "message": "Event", "detail": "Event value"}
+    | {"gyroscope": "Gyro X.*", "accelerometer": "Accelerometer X.*"}
     | {f"{side}_px": f"Recording resolution {side}{_PX}" for side in ("width", "height")},
     sensors=("eye tracker",),
     own_rows=True,
@@ -60,18 +61,16 @@ _STUDIO = Layout(
     invalid=_UNSURE_OR_LOST,
     missing=(-1,),
     own_rows=True,
-    above=("Participant:(?P<subject>.*)", "(?:Recording|display) resolution" + _pair("width_px", "height_px")),
+    above=(
+        "Participant:(?P<subject>.*)",
+        "(?:Recording|display) resolution" + _pair("width_px", "height_px"),
+        "display size in cm" + _pair("width_cm", "height_cm"),
+    ),
     sparse=True,
 )
 STUDIO = (_STUDIO, _with(_STUDIO, PIXELS, {"{axis}": "GazePoint{axis}" + _MEDIA_PX}))
-PYGAZE = (
-    dataclasses.replace(
-        _STUDIO,
-        columns={**_STUDIO.columns, "{eye}_pupil": "PupilSize{eye}"},
-        invalid=("0",),
-        above=(*_STUDIO.above, "display size in cm" + _pair("width_cm", "height_cm")),
-    ),
-)
+# Older versions of PyGaze write Studio's columns and codes.
+PYGAZE = (dataclasses.replace(_STUDIO, columns={**_STUDIO.columns, "{eye}_pupil": "PupilSize{eye}"}, invalid=("0",)),)
 _AREA = "{eye}_gaze_point_on_display_area"
 PRO_SDK = (
     Layout(

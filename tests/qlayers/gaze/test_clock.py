@@ -145,6 +145,10 @@ def test_two_rows_for_each_time_need_the_eyes_column(rate):
     assert_array_equal(recording.samples[:, ::2], np.c_[:500, 30:530])
 
 
+def test_eyes_in_turn_at_times_of_their_own_get_a_warning():
+    assert "--columns.eye" in read(ROWS / 240, ROWS // 2 + ROWS % 2 * 30)[1]
+
+
 @pytest.mark.parametrize("lag", [0, 0.3, 0.5])
 @pytest.mark.parametrize("one_after_the_other", [False, True])
 def test_eyes_are_paired_across_losses_and_trials(lag, one_after_the_other):

@@ -1,5 +1,6 @@
 """Tables of one's own."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from qlayers import gaze
 from qlayers.biometrics.cli import train_biometrics
 from qlayers.files.errors import InputError, InputWarning
 from qlayers.files.messages import noting
+from tests.qlayers.gaze.readers.test_vendors import documented_mapping
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 NAN = np.nan
@@ -47,6 +49,13 @@ def test_times_as_dates(form, unit):
     times = list(map(form.format, ticks)) if form else pd.to_datetime(100 * ticks + 10**18)
     recording = read_both(pd.DataFrame({"time": times, "x": 0.25, "y": 0.5}), time="time", time_unit=unit)
     assert (recording.rate, len(recording.samples)) == (60, 60)
+
+
+def test_the_manuals_own_example():
+    page = (Path(__file__).parents[4] / "docs" / "formats.md").read_text("utf-8")
+    recording = read(re.search(r"(?s)```text\n(.*?)```", page)[1], **documented_mapping("A headset")["columns"])
+    assert_allclose(recording.samples[:, ::2], [[9.84, 9.18], [NAN, 12.09]], atol=0.01)
+    assert (recording.rate, recording.events["label"].tolist()) == (200, [0, 1])
 
 
 def test_a_time_that_is_no_date_is_named():
