@@ -77,15 +77,18 @@ def _files_below(folder: Path) -> list[Path]:
 
 
 def _once_each(files: list[Path], opener: Opener) -> list[Path]:
-    """Without an EDF file or a sheet beside its text, and gaze on a surface beside the whole, unless asked for."""
-    packed = (".edf", *SHEET_ENDINGS)
-    texts = [file for file in files if ending_of(file) not in packed and (is_table(file) or ending_of(file) == ".asc")]
-    stems = {(file.parent, Path(plain_name(file)).stem) for file in texts}
+    """Without the files whose gaze another holds too, unless the user's pattern asks for them."""
+    texts = [file for file in files if ending_of(file) not in SHEET_ENDINGS and is_table(file)]
+    tables = {(file.parent, Path(plain_name(file)).stem) for file in texts}
+    converted = {Path(plain_name(file)).stem for file in files if ending_of(file) == ".asc"}
+    has_bids = any(bids.FILE_NAME.fullmatch(file.name) for file in texts)
 
     def is_second(file: Path) -> bool:
         if file.name.startswith("gaze_positions_on_surface"):
-            return (file.parent.parent, "gaze_positions") in stems
-        return ending_of(file) in packed and (file.parent, file.stem.casefold()) in stems
+            return (file.parent.parent, "gaze_positions") in tables
+        if ending_of(file) == ".edf":
+            return file.stem.casefold() in converted or (has_bids and "sourcedata" in file.parts)
+        return ending_of(file) in SHEET_ENDINGS and (file.parent, file.stem.casefold()) in tables
 
     names = opener.settings.reading.names.casefold()
     return [

@@ -1,7 +1,7 @@
 """From a file's own times to ones that only rise: rows out of order, repeated times and restarts."""
 
 from collections.abc import Callable
-from typing import NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -128,10 +128,8 @@ class Clock(NamedTuple):
         return np.ones(len(seconds), bool)
 
 
-def data_set_clock(
-    table: Table, column: str, per_second: float, *, is_original: bool = False
-) -> tuple[Float[np.ndarray, " T"], float]:
-    """Seconds from 0 and the rate, for a public data set. Its times are known to rise, and its rate to be nominal.
+def data_set_clock(table: Table, column: str, per_second: float, *, is_original: bool = False) -> dict[str, Any]:
+    """The fields of `Exported` for the clock of a public data set, whose times rise and whose rate is nominal.
 
     Others' files in its format may have any rate, unless this one `is_original`.
     """
@@ -148,8 +146,8 @@ def data_set_clock(
         raise InputError(_no_rate(column, per_second), table.path)
     nominal = median_rate(np.median(steps, keepdims=True))
     if nominal in NOMINAL_RATES and (is_original or same_rate(nominal, rate)):
-        return seconds, nominal
-    return spread - spread[0], rate
+        return {"times": seconds, "rate": nominal, "median_rate": nominal}
+    return {"times": spread - spread[0], "rate": rate, "median_rate": nominal}
 
 
 def _no_rate(title: str, per_second: float) -> str:

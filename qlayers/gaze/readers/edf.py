@@ -22,11 +22,19 @@ _NO_LIBRARY = 3  # an exit status
 _CONVERT = "convert it with SR Research's edf2asc and give the .asc file"
 
 
+def is_eyelinks(file: Path) -> bool:
+    """EEG has a format with the same ending."""
+    try:
+        with file.open("rb") as stream:
+            return stream.read(100).startswith(b"SR_RESEARCH")
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror}). Give the path of a readable file.", file) from None
+
+
 def edf_chunks(file: Path) -> Iterator[tuple[int, str]]:
     """Runs of whole lines, each with the number of its first."""
-    with file.open("rb") as stream:
-        if not stream.read(100).startswith(b"SR_RESEARCH"):
-            raise InputError("this is no EDF file of an EyeLink. Give the tracker's own file.", file)
+    if not is_eyelinks(file):
+        raise InputError("this is no EDF file of an EyeLink. Give the tracker's own file, unpacked.", file)
     if importlib.util.find_spec("eyelinkio") is None:
         raise lacks_extra("edf", file, _CONVERT)
     command, line = [sys.executable, "-P", "-m", __name__, str(file.absolute())], 1

@@ -10,7 +10,7 @@ from pathlib import Path
 from qlayers.files.errors import InputError, only_if
 from qlayers.files.headers import find_header, is_among
 from qlayers.files.text import decoding, plain_name, read_head
-from qlayers.gaze.readers import bids, diem, eyelink, gazebase, gazecom, glasses, lund, smi, vendors
+from qlayers.gaze.readers import bids, diem, edf, eyelink, gazebase, gazecom, glasses, lund, smi, vendors
 from qlayers.gaze.readers.advice import table_advice
 from qlayers.gaze.readers.layouts import Layout, read_export
 from qlayers.gaze.readers.mapped import mapped_share, read_mapped
@@ -124,6 +124,8 @@ def format_of(file: Path, config: ColumnsConfig, *, listed: bool) -> Format | No
             ending == each.ending and (listed or each is not _LUND)
         ):
             if each is BIDS and not listed and bids.eye_files(file)[:1] != [file]:
+                return None
+            if each is _EDF and not listed and not edf.is_eyelinks(file):
                 return None
             if (each.signature or each is _GAZEBASE) and mapped_share(file, read_head(file), config) == 1:
                 return MAPPED  # other tables are named .asc too, or as those of GazeBase

@@ -13,7 +13,7 @@ from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER, coded_events
 from qlayers.gaze.names import BOTH_EYES
 from qlayers.gaze.readers.clocks import data_set_clock
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.recording import Exported, Recording
 
 # A round is a visit of two sessions, and so a day.
 FILE_NAME = re.compile(
@@ -30,14 +30,14 @@ def read_gazebase(file: Path, name: str) -> Recording:
     header = find_header(file, read_head(file), is_among(_COLUMNS))
     header = named_as_known(file, header, "a GazeBase recording", required=_COLUMNS[:3], optional=_COLUMNS[3:])
     table = LongTable(file, header, [column for column in _COLUMNS if column in header.names]).read(name)
-    times, rate = data_set_clock(table, "n", 1e3)
+    clock = data_set_clock(table, "n", 1e3)
     samples, (invalid, label) = table.numbers(["x", "y", "dP"], blank=np.nan), table.numbers(["val", "lab"], blank=0).T
     for row, _ in np.argwhere(np.abs(samples) > 1e9):
         raise table.error(row, "a value is too large for a position or a pupil. Correct it, or remove the row.")
     # Some samples of a blink are marked valid, and keep a position.
     missing = np.isnan(samples[:, :2]).any(1) | (invalid != 0) | (label == _BLINK)
     samples = np.where(missing[:, None] | ((samples <= 0) & (False, False, True)), np.nan, samples)
-    recording = Recording(samples.astype(np.float32), BOTH_EYES[:3], rate, name, "", in_degrees=True, times=times)
+    recording = Exported(samples.astype(np.float32), BOTH_EYES[:3], path=name, subject="", in_degrees=True, **clock)
     if label.any():
         events = {TRACKER: coded_events(label, _EVENTS, name)}
         recording = dataclasses.replace(recording, in_saccade=label == _SACCADE, events=events)

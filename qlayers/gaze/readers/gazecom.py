@@ -14,7 +14,7 @@ from qlayers.files.text import read_head
 from qlayers.gaze.labels import coded_events
 from qlayers.gaze.names import MEAN_GAZE
 from qlayers.gaze.readers.clocks import data_set_clock
-from qlayers.gaze.recording import Recording
+from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import SIZES
 
 FILE_NAME = re.compile(r"(?P<subject>[^._][^_]*)_(?P<stimulus>.+)\.arff(\.[gx]z)?", re.IGNORECASE)
@@ -39,7 +39,7 @@ def read_gazecom(file: Path, name: str) -> Recording:
 
     geometry = _geometry(lines[: header.line], file)
     # Some of GazeCom's own files have long runs of rows a millisecond apart, which are no faster tracking.
-    times, rate = data_set_clock(table, "time", 1e6, is_original=geometry == _OWN_SCREEN)
+    clock = data_set_clock(table, "time", 1e6, is_original=geometry == _OWN_SCREEN)
     position = table.numbers(MEAN_GAZE, blank=np.nan)
     for row, _ in np.argwhere(np.abs(position) > 1e9):
         raise table.error(row, "a value is too large for a position. Correct it, or remove the row.")
@@ -50,7 +50,9 @@ def read_gazecom(file: Path, name: str) -> Recording:
     events = {coder: coded_events(_codes(table.cells[coder]), _EVENTS, name) for coder in coders}
     named = FILE_NAME.fullmatch(file.name)
     subject, stimulus = (named["subject"], named["stimulus"]) if named else ("", "")
-    return Recording(samples, MEAN_GAZE, rate, name, subject, stimulus, geometry=geometry, events=events, times=times)
+    return Exported(
+        samples, MEAN_GAZE, path=name, subject=subject, stimulus=stimulus, geometry=geometry, events=events, **clock
+    )
 
 
 def _codes(cells: pd.Series) -> Float[np.ndarray, " T"]:

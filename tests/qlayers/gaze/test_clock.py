@@ -199,6 +199,13 @@ def test_a_model_that_stored_250_hz_for_uneven_steps_gets_rows_repeated():
     assert stored.is_too_slow(even) and dataclasses.replace(stored, has_true_rate=True).is_too_slow(uneven)
 
 
+def test_others_files_in_gazebases_format_have_their_own_rate():
+    pd.DataFrame({"n": np.round(ROWS / 0.12), "x": ROWS, "y": 1}).to_csv("a.csv")
+    (recording,) = gaze.read("a.csv")
+    assert (recording.rate, recording.samples[:, 0].tolist()) == (120, list(ROWS))
+    assert not Inputs(125, ["x", "y"], []).is_too_slow(recording)  # the rate of its steps of 8 ms
+
+
 @pytest.mark.parametrize("rate", [60, 120, 1000])
 def test_single_lost_samples_leave_gaze_usable(rate):
     (recording,) = gaze.simulate(people=1, videos=1, seconds=10, rate=rate)

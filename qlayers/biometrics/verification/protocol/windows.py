@@ -16,7 +16,7 @@ WINDOW = 5  # seconds
 NEARLY = 0.9  # gaze that lasts this share of a length counts as that long
 _FROZEN = 1.0  # seconds; no living eye keeps exactly one position or velocity for so long
 # A flickering tracker would make everybody look alike. So its briefest gaps are bridged, if they are few.
-_BRIDGED, _MOST_BRIDGED = 0.004, 0.12  # seconds; share of a window
+_BRIDGED, _MOST_BRIDGED = 0.004, 0.1  # seconds; share of a window
 _FLICKER = 20  # training loses one sample in so many
 _BESIDE_A_GAP = 0.05  # seconds in which a velocity, or a filter over it, still spans the gap
 

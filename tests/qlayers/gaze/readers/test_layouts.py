@@ -16,6 +16,7 @@ from qlayers.files.messages import noting
 from qlayers.gaze.channels import column
 from tests.diem_files import write_diem
 from tests.export_files import EXPORTS, LOST, ROWS
+from tests.eyelink_files import block_start
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -70,7 +71,10 @@ def test_a_folder_gives_each_recording_once():
     Path("pupil_positions.csv").write_text(core.replace("base_data", "diameter"))
     Path("surfaces/gaze_positions_on_surface_a.csv").write_text(EXPORTS["Core, surface"].text)
     pd.read_csv("gaze_positions.csv").to_parquet("gaze_positions.parquet")
-    assert [each.path for each in gaze.read(".")] == ["gaze_positions.csv", "gazedata.gz"]
+    Path("a.asc").write_text(block_start(1) + "1\t2\t3\t4\n")
+    Path("surfaces/a.edf").write_bytes(b"SR_RESEARCH")
+    Path("eeg.edf").write_bytes(b"0       ")
+    assert [each.path for each in gaze.read(".")] == ["a.asc", "gaze_positions.csv", "gazedata.gz"]
 
 
 def test_another_encoding_is_named_and_a_manifest_stays_in_utf8():
