@@ -47,6 +47,8 @@ def ticks_of_rows(
     """Rising ticks, counted from time 0. A block that follows a pause begins at its own time."""
     steps = _steps(seconds, firsts)
     longest = _longest_uneven_step(steps, _usual_step(steps)) if len(_late(steps, 1 / rate)) else 0
+    if longest and not same_rate(1 / steps[steps <= longest].mean(), rate):  # a rate that the file states counts
+        longest = 0
     counts = _ticks_of_steps(steps, 1 / rate, longest)
     counts[firsts[1:] - 1] = 1
     resumes = firsts[1:][(seconds[firsts[1:]] - seconds[firsts[1:] - 1]) * rate > _LOST]

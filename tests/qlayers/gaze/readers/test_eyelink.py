@@ -252,6 +252,13 @@ def test_a_messages_offset_is_subtracted_from_its_time(tmp_path, offset, first, 
     assert (trial.samples[0, 0], len(trial.samples)) == (first, count)
 
 
+def test_at_a_stated_rate_a_rhythm_of_long_steps_is_a_loss(tmp_path):
+    stamps = [stamp for stamp in range(100, 300, 2) if stamp % 10 != 4]
+    with pytest.warns(InputWarning, match="skip 20 samples"):
+        (recording,) = read(tmp_path, block_start(100) + one_eye(stamps), even=True)
+    assert list(100 + 2 * np.flatnonzero(np.isfinite(recording.samples[:, 0]))) == stamps
+
+
 def test_lost_messages_get_a_warning(tmp_path):
     with pytest.warns(InputWarning, match="lost messages"):
         read(tmp_path, BOTH + "MSG\t110 ERROR MESSAGES LOST 3\n")
