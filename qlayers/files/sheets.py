@@ -6,11 +6,13 @@ import importlib.util
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from qlayers.files.errors import InputError, lacks_extra
 from qlayers.files.messages import warn
+
+if TYPE_CHECKING:  # settings are read through this module, and --help must not wait for pandas
+    import pandas as pd
 
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROWS = 2000  # at a time
@@ -39,7 +41,7 @@ def sheet_text(path: Path, refuse_size: Callable[[int], None]) -> Iterator[str]:
         raise InputError(f"this file is damaged or locked ({error}). Save it again, or as CSV.", path) from None
 
 
-def _parquet(path: Path, refuse_size: Callable[[int], None]) -> Iterator[pd.DataFrame]:
+def _parquet(path: Path, refuse_size: Callable[[int], None]) -> "Iterator[pd.DataFrame]":
     from pyarrow.parquet import ParquetFile
 
     with contextlib.closing(ParquetFile(path)) as file:
@@ -49,7 +51,7 @@ def _parquet(path: Path, refuse_size: Callable[[int], None]) -> Iterator[pd.Data
             yield rows.reset_index() if any(rows.index.names) else rows
 
 
-def _workbook(path: Path, refuse_size: Callable[[int], None]) -> Iterator[pd.DataFrame]:
+def _workbook(path: Path, refuse_size: Callable[[int], None]) -> "Iterator[pd.DataFrame]":
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as parts:
             refuse_size(sum(part.file_size for part in parts.infolist()))
@@ -60,7 +62,9 @@ def _workbook(path: Path, refuse_size: Callable[[int], None]) -> Iterator[pd.Dat
 
 
 @functools.lru_cache(maxsize=1)
-def _first_sheet(path: Path, *version: int) -> tuple[list[str], pd.DataFrame]:
+def _first_sheet(path: Path, *version: int) -> "tuple[list[str], pd.DataFrame]":
     """A workbook can only be read whole, and a reader looks at its first rows several times."""
+    import pandas as pd
+
     with pd.ExcelFile(path, engine="calamine") as book:
         return book.sheet_names, pd.read_excel(book, 0, header=None, dtype=object, na_filter=False)

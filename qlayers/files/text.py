@@ -120,7 +120,7 @@ def refuse_size(path: Path, stored: int, unpacked: int, most: int) -> None:
         raise InputError(f"this file holds more than {most / 1e9:g} GB, which is the limit. Split it.", path)
     for size, times in ((_SMALL, _HIGHEST_COMPRESSION), (_LARGE, _HIGH_COMPRESSION)):
         if unpacked > max(size, times * stored):
-            fault = f"this unpacks to over {times} times its size, as no recording does. Check what it holds."
+            fault = f"this unpacks to over {times} times its size, as no recording does. If it is one, unpack it."
             raise InputError(fault, path)
 
 
