@@ -28,7 +28,7 @@ def table_advice(head: list[str]) -> str:
     fields = {"time": time, "time_unit": _unit(head, header, names.index(time)) if time else ""} | guesses
     block = "".join(f"\n{field} = {json.dumps(name, ensure_ascii=False)}" for field, name in fields.items())
     units = "" if any(role.endswith("z") for role in guesses) else '\nunits = ""  # pixels, degrees or fractions'
-    return f"{listed} Check these guesses, and give them in a file for --config:\n\n[columns]{block}{units}"
+    return f"{listed} Or start a file for --config from these guesses:\n\n[columns]{block}{units}"
 
 
 def _guesses(names: list[str]) -> dict[str, str]:

@@ -171,8 +171,8 @@ def unknown_format(file: Path, *, or_manifest: bool = False) -> InputError:
         return InputError(advice, file)
     if is_empty(file):
         return InputError("the file is empty. Export it again, or remove it.", file)
-    naming = "For any other table, name its columns: --columns.time, --columns.time-unit, --columns.x and --columns.y."
+    naming = "name its columns: --columns.time, --columns.time-unit, --columns.x and --columns.y."
     if advice := table_advice(read_head(file)):
-        return InputError(f"this table is of no known format, so name its columns. {advice}", file)
+        return InputError(f"this table is of no known format, so {naming} {advice}", file)
     manifest = only_if(or_manifest, ", and no manifest, which has a path column")
-    return InputError(f"this is no recording of a known form ({KNOWN}){manifest}. {naming}", file)
+    return InputError(f"this is no recording of a known form ({KNOWN}){manifest}. For any other table, {naming}", file)
