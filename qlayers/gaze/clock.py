@@ -1,8 +1,11 @@
 """The rate of a tracker's clock, and the tick of that rate at which each row stands.
 
 Rows stay in order, one to a tick, so none is dropped or repeated. A tick stays empty only where the rows after it are
-late for good: one late row is jitter.
+late for good: one late row is jitter. Where no one rate fits a clock, `astray` says so, and its ticks must not be used.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -10,10 +13,22 @@ from jaxtyping import Bool, Float, Int
 RATES = (5, 5000)
 _ALIKE = 0.02  # one tracker's rates differ by less, from one recording to the next
 _LATE, _LOST, _BROKEN = 1.25, 1.5, 10  # in steps: may follow a loss; looks like one; ends a stretch
+_WILD = 4  # in steps: seldom mere jitter
 _HURRIED = 0.3  # in steps: catches up after a stall
 _MOST_LOSSES = 0.12  # a greater share of long steps may be the maker's own way
 _LONGEST_STEP = 0.25  # seconds
 _NEIGHBOURS = 8  # rows that say together how late the clock runs
+ASTRAY = 6  # steps by which a row may be off its tick
+_SURE = 0.8  # a reading of a clock displaces a likelier one if it leaves this share of the error, or less
+
+
+class _Reading(NamedTuple):
+    """Each step spans `counts` ticks. `period` was measured over `ticks` of them."""
+
+    counts: Int[np.ndarray, " steps"]
+    period: float
+    ticks: float
+    is_uneven: bool
 
 
 def same_rate(one: float, other: float) -> bool:
@@ -23,21 +38,19 @@ def same_rate(one: float, other: float) -> bool:
 def measured_rate(seconds: Float[np.ndarray, " T"], firsts: Int[np.ndarray, " blocks"]) -> float:
     """Samples over time within unbroken stretches, or 0 if no tracker has that rate. `firsts` begin the blocks."""
     steps = _steps(seconds, firsts)
-    if not (period := _usual_step(steps)):
+    if not usual_step(steps):
         return 0.0
-    longest = _longest_uneven_step(steps, period)
-    if longest:
-        period = steps[steps <= longest].mean()
-    for _ in range(3):
-        counts = _ticks_of_steps(steps, period, longest)
-        unbroken = counts == 1 if longest else counts <= _BROKEN
-        earlier, (period, ticks) = period, _fitted_period(seconds, counts, unbroken, period)
-        if abs(period / earlier - 1) < 1e-3:
-            break
+    _, period, ticks, is_uneven = _best_reading(seconds, steps)
     # A round rate is taken if the times cannot tell it from the measured one, or if it is a quartz's error away.
-    doubt = min(0.004, 0.03 / (ticks * period)) if longest else min(0.0025, 0.5 / ticks)
-    rates = (round(1 / period, digits) for digits in (-1, 0))
-    rate = next((each for each in rates if abs(each * period - 1) <= max(doubt, 2e-4)), float(f"{1 / period:.5g}"))
+    doubt = min(0.004, 0.03 / (ticks * period)) if is_uneven else min(0.0025, 0.5 / ticks)
+
+    def will_do(rate: float) -> bool:
+        if (off := abs(rate * period - 1)) > max(doubt, 2e-4):
+            return False
+        return off * ticks < 1 or not astray(seconds, ticks_of_rows(seconds, rate, firsts), rate, firsts).any()
+
+    rates = (round(1 / period, -1), round(1 / period), *(float(f"{1 / period:.{digits}g}") for digits in range(5, 10)))
+    rate = next(filter(will_do, map(float, rates)), 1 / period)
     return float(rate) if RATES[0] <= rate <= RATES[1] else 0.0
 
 
@@ -46,16 +59,48 @@ def ticks_of_rows(
 ) -> Int[np.ndarray, " T"]:
     """Rising ticks, counted from time 0. A block that follows a pause begins at its own time."""
     steps = _steps(seconds, firsts)
-    longest = _longest_uneven_step(steps, _usual_step(steps)) if len(_late(steps, 1 / rate)) else 0
-    if longest and not same_rate(1 / steps[steps <= longest].mean(), rate):  # a rate that the file states counts
-        longest = 0
-    counts = _ticks_of_steps(steps, 1 / rate, longest)
+    is_plain = not len(_late(steps, 1 / rate))
+    counts = _ticks_of_steps(steps, 1 / rate, 0.0) if is_plain else _best_reading(seconds, steps, rate).counts
     counts[firsts[1:] - 1] = 1
     resumes = firsts[1:][(seconds[firsts[1:]] - seconds[firsts[1:] - 1]) * rate > _LOST]
     counts[resumes - 1] = 2
     ticks, anchors = np.cumsum(np.append(0, counts)), np.append(0, resumes)
     shifts = np.maximum.accumulate(np.round(seconds[anchors] * rate).astype(np.int64) - ticks[anchors])
     return ticks + np.repeat(shifts, np.diff(anchors, append=len(ticks)))
+
+
+def astray(
+    seconds: Float[np.ndarray, " T"], ticks: Int[np.ndarray, " T"], rate: float, firsts: Int[np.ndarray, " blocks"]
+) -> Bool[np.ndarray, " T"]:
+    """The rows whose tick is more than a few steps from their own time.
+
+    Rows that came at once have no time of their own, so a row may be further off by the length of its burst, and by
+    that of the burst with which its block began.
+    """
+    errors = np.abs(seconds * rate - ticks) - ASTRAY
+    if errors.max() <= 0:
+        return errors > 0
+    bursts = np.append(0, np.cumsum(np.diff(seconds) * rate >= _HURRIED))
+    waited = np.bincount(bursts)[bursts] - 1
+    return errors > waited + np.repeat(waited[firsts], np.diff(firsts, append=len(seconds)))
+
+
+def is_timer(step: float) -> bool:
+    """Whether a computer may count time in such steps: milliseconds, the 1/64 s of Windows, or a float's last bit."""
+    return bool(abs(step * 1e3 - 1) < 1e-3 or abs((np.log2(step) + 0.5) % 1 - 0.5) < 0.005)
+
+
+def timer_skips(steps: Float[np.ndarray, " steps"]) -> int:
+    """The few double steps that a timer makes, in a strict rhythm, for a tracker that is a little slower than it."""
+    steps = steps[steps <= _LONGEST_STEP]
+    if not (usual := usual_step(steps)) or not is_timer(usual):
+        return 0
+    long = np.flatnonzero(steps > _LOST * usual)
+    if not 4 <= len(long) <= _MOST_LOSSES * len(steps):
+        return 0
+    soon, late = np.quantile(np.diff(long), [0.1, 0.9])
+    is_strict = late - soon <= 2 and late * (len(long) + 2) > 0.9 * len(steps)
+    return len(long) if is_strict and np.median(steps[long]) < 2.5 * usual else 0
 
 
 def median_rate(steps: Float[np.ndarray, " steps"]) -> float:
@@ -80,7 +125,7 @@ def _late(steps: Float[np.ndarray, " steps"], period: float) -> Float[np.ndarray
     return late[late < np.inf]
 
 
-def _usual_step(steps: Float[np.ndarray, " steps"]) -> float:
+def usual_step(steps: Float[np.ndarray, " steps"]) -> float:
     """The mean of the steps that lose nothing. The median will not do: 300 Hz in milliseconds is 3, 3 and 4."""
     if not len(steps := steps[(steps > 1e-9) & (steps < np.inf)]):
         return 0.0
@@ -92,21 +137,104 @@ def _usual_step(steps: Float[np.ndarray, " steps"]) -> float:
     return float(step)
 
 
+def _best_reading(seconds: Float[np.ndarray, " T"], steps: Float[np.ndarray, " steps"], rate: float = 0.0) -> _Reading:
+    """Long steps are losses, or the clock's own way, or some of each. The times say which, unless `rate` does."""
+
+    def fitted(count: Callable[[float], np.ndarray], period: float, longest: float) -> _Reading:
+        for _ in range(1 if rate else 3):
+            counts = count(1 / rate if rate else period)
+            unbroken = steps <= longest if longest else counts <= _BROKEN
+            earlier, (period, ticks) = period, _fitted_period(seconds, counts, unbroken, period)
+            if abs(period / earlier - 1) < 1e-3:
+                break
+        return _Reading(counts, period, ticks, bool(longest))
+
+    def all_kept(longest: float) -> _Reading:
+        return fitted(lambda period: _ticks_of_steps(steps, period, longest), steps[steps <= longest].mean(), longest)
+
+    def fits(reading: _Reading) -> bool:
+        return not rate or abs(reading.period * rate - 1) <= max(0.005, ASTRAY / reading.ticks)
+
+    def error(reading: _Reading) -> float:
+        unbroken = steps <= max(_LONGEST_STEP, _WILD * usual)
+        lateness = np.cumsum(np.append(0, np.where(unbroken, steps / reading.period - reading.counts, 0)))
+        stretch = np.cumsum(np.append(False, ~unbroken))
+        return float(np.std(lateness - (np.bincount(stretch, lateness) / np.bincount(stretch))[stretch]))
+
+    usual, readings = usual_step(steps), []
+    if longest := _longest_uneven_step(steps, usual):
+        readings = [all_kept(longest)]
+        if cycles := _ticks_of_cycles(steps, usual, must=error(readings[0]) > 1):
+            readings.append(fitted(lambda _: cycles[0], cycles[1], _LONGEST_STEP))
+    if not (readings := list(filter(fits, readings))):
+        readings = [fitted(lambda period: _ticks_of_steps(steps, period, 0.0), usual, 0.0)]
+    if (readings[0].counts[steps <= _BROKEN * usual] > 1).any():  # or is it all jitter?
+        readings += filter(fits, (all_kept(most * usual) for most in (_WILD, _BROKEN)))
+    if len(readings) == 1:
+        return readings[0]
+    errors = [error(each) * (_SURE if each is readings[0] else 1) for each in readings]
+    if min(errors) > 1 and not longest and _are_off_grid(steps[steps <= _LONGEST_STEP] / usual):
+        return readings[1]  # no rate fits, and nothing speaks for losses
+    return readings[np.argmin(errors)]
+
+
+def _are_off_grid(lengths: Float[np.ndarray, " steps"]) -> bool:
+    """Whether the long ones have any length, and not that of whole steps."""
+    long = lengths[lengths > _LOST]
+    return bool(len(long) and np.mean(np.abs((long + 0.5) % 1 - 0.5)) > 0.21)
+
+
+def _ticks_of_cycles(
+    steps: Float[np.ndarray, " steps"], usual: float, *, must: bool
+) -> tuple[Int[np.ndarray, " steps"], float] | None:
+    """Each step's ticks, and the period, on a clock with a rhythm.
+
+    A cycle ends with a long step. Those of the usual shape are whole, and all begin at one point of the rhythm. So the
+    time from one of them to the next says how many samples were lost between.
+
+    Where a rhythm mostly slips by parts of a step, a whole one proves no loss. Then it counts only if it `must`.
+    """
+    steps = np.minimum(steps, 2.0**20)
+    elapsed, edges = np.cumsum(np.append(0, steps)), np.flatnonzero(steps > _LOST * usual) + 1
+    spans, sizes, lasts = np.diff(elapsed[edges]), np.diff(edges), steps[edges[1:] - 1]
+    span = np.quantile(spans.repeat(sizes), 0.5, method="lower")
+    is_whole = (np.abs(spans / span - 1) < 0.15) & (lasts < _LATE * np.median(lasts))
+    if is_whole.mean() < 0.25:
+        return None
+    period = spans[is_whole].sum() / sizes[is_whole].sum()
+    starts = np.unique(np.concatenate([[0], edges[:-1][is_whole], edges[1:][is_whole], [len(steps)]]))
+    lateness, counts = elapsed / period - np.arange(len(elapsed)), np.ones(len(steps), np.int64)
+    is_broken = ~np.isin(starts[:-1], edges[:-1][is_whole])
+    slips = np.diff(lateness[starts])[1:-1][is_broken[1:-1]]
+    if not must and np.count_nonzero(np.abs(slips - slips.round()) > 0.1) > len(slips) / 2:
+        return None
+    for index in np.flatnonzero(is_broken):
+        late = lateness[starts[index] : starts[index + 1] + 1] - lateness[starts[index]]
+        if (lost := round(late[-1])) > 0:  # but for jitter, no row is later than the first of its cycle
+            so_far = np.append(np.minimum(np.maximum.accumulate(np.ceil(late[:-1] - 0.2)), lost), lost)
+            counts[starts[index] : starts[index + 1]] += np.diff(so_far).astype(np.int64)
+    return counts, float(period)
+
+
 def _longest_uneven_step(steps: Float[np.ndarray, " steps"], usual: float) -> float:
     """The longest step that is no loss, on a clock whose steps are uneven by nature. Otherwise 0.
 
-    Losses are whole steps and come at random. A maker's long steps come in a rhythm, as Pupil Invisible's 4, 4, 4 and
-    8 ms do, or lie between bursts of rows, or have any length, as a webcam's.
+    Losses are whole steps and come at random. A maker's long steps keep a rhythm throughout, as Pupil Invisible's 4, 4,
+    4 and 8 ms do, or lie between bursts of rows, or have any length, as a webcam's.
     """
     steps = steps[steps <= _LONGEST_STEP]
     long = np.flatnonzero(steps > _LOST * usual)
     if len(long) < 4:
         return 0.0
     share, (soon, mostly, late) = len(long) / len(steps), np.quantile(np.diff(long), [0.2, 0.5, 0.8])
-    in_rhythm = share > _MOST_LOSSES and late - soon <= mostly / 2
+    apart = np.bincount(np.diff(long))
+    outlasts_losses = len(long) > 30 and apart.argmax() > 1 and apart.max() > 0.35 * len(long)
+    throughout = max(mostly, apart.argmax()) * (len(long) + 2) > 0.75 * len(steps)
+    in_rhythm = share > _MOST_LOSSES and throughout and (late - soon <= mostly / 2 or outlasts_losses)
     in_bursts = np.median(steps) < steps.mean() / 4 and mostly <= 64
-    off_grid = share > 1.4 * _MOST_LOSSES and np.mean(np.abs((steps[long] / usual + 0.5) % 1 - 0.5)) > 0.21
-    return 2.5 * float(np.median(steps[long])) if in_rhythm or in_bursts or off_grid else 0.0
+    off_grid = share > 1.4 * _MOST_LOSSES and _are_off_grid(steps / usual)
+    is_uneven = in_rhythm or in_bursts or off_grid or timer_skips(steps)
+    return 2.5 * float(np.median(steps[long])) if is_uneven else 0.0
 
 
 def _ticks_of_steps(steps: Float[np.ndarray, " steps"], period: float, longest: float) -> Int[np.ndarray, " steps"]:

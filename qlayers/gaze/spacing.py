@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import warn
-from qlayers.gaze.clock import ticks_of_rows
+from qlayers.gaze.clock import astray, ticks_of_rows
 from qlayers.gaze.labels import UNKNOWN
 from qlayers.gaze.recording import Recording
 
@@ -46,17 +46,33 @@ def warn_of_mending(files: Mapping[str, Mapping[str, int]]) -> None:
         warn(f"the clock of {names} is uneven. Taking the nearest row at each tick {changes}.")
 
 
-def ticks_of(recording: Recording) -> Int[np.ndarray, " T"]:
-    return ticks_of_rows(recording.seconds, recording.rate, np.zeros(1, int))
+def spaced_length(recording: Recording) -> int:
+    """The samples of `evenly_spaced`, without making them."""
+    if (ticks := _ticks_of(recording)) is None:
+        ticks = np.round(recording.seconds[[0, -1]] * recording.rate)
+    return int(ticks[-1] - ticks[0]) + 1
+
+
+def _ticks_of(recording: Recording) -> Int[np.ndarray, " T"] | None:
+    """None if they would take a row far from its own time."""
+    ticks = ticks_of_rows(recording.seconds, recording.rate, np.zeros(1, int))
+    return None if astray(recording.seconds, ticks, recording.rate, np.zeros(1, int)).any() else ticks
+
+
+def _spaced(recording: Recording, origin: str) -> tuple[Recording, collections.Counter[str]]:
+    if (ticks := _ticks_of(recording)) is None:
+        return nearest_to_ticks(recording, origin, np.zeros(0, int))
+    spaced = dataclasses.replace(on_ticks(recording, ticks), origin=origin)
+    return spaced, collections.Counter({FILLED: len(spaced.samples) - len(recording.samples)})
 
 
 def evenly_spaced(recording: Recording, *, quietly: bool = False) -> Recording:
     if recording.times is None:
         return recording
     refuse_long_gaps((recording.end - recording.start) * recording.rate - len(recording.times), recording.path)
-    spaced = on_ticks(recording, ticks_of(recording))
+    spaced, mended = _spaced(recording, recording.origin)
     if not quietly:
-        warn_of_mending({recording.path: {FILLED: len(spaced.samples) - len(recording.samples)}})
+        warn_of_mending({recording.path: mended})
     return spaced
 
 
@@ -67,8 +83,7 @@ def spaced_whole(recording: Recording, file: Path, *, even: bool) -> tuple[Recor
         return recording, collections.Counter()
     if recording.rate in NOMINAL_RATES:
         return nearest_to_ticks(recording, "", np.zeros(0, int))
-    spaced = dataclasses.replace(evenly_spaced(recording, quietly=True), origin="")
-    return spaced, collections.Counter({FILLED: len(spaced.samples) - len(recording.samples)})
+    return _spaced(recording, "")
 
 
 def on_ticks(recording: Recording, ticks: Int[np.ndarray, " T"]) -> Recording:
@@ -82,15 +97,16 @@ def on_ticks(recording: Recording, ticks: Int[np.ndarray, " T"]) -> Recording:
 
 
 def nearest_to_ticks(
-    recording: Recording, origin: str, resumes: Int[np.ndarray, " pauses"]
+    recording: Recording, origin: str, resumes: Int[np.ndarray, " pauses"], earliest: int = 0
 ) -> tuple[Recording, collections.Counter[str]]:
     """The nearest row at each tick, and what that did to the rows. None is carried into the pause before `resumes`.
 
-    This is for blocks at several rates, and for the data sets that published figures and stored models know so.
+    This is for clocks that no one rate fits, and for the data sets that published figures and stored models know so.
+    Ticks before the `earliest` are another trial's.
     """
     seconds, rate = recording.seconds, recording.rate
-    first = round(seconds[0] * rate)
-    ticks = np.arange(first, round(seconds[-1] * rate) + 1) / rate
+    first = max(round(seconds[0] * rate), earliest)
+    ticks = np.arange(first, max(first, round(seconds[-1] * rate)) + 1) / rate
     spaced = dataclasses.replace(recording, first=first, times=None)
     if len(ticks) == len(seconds) and np.abs(ticks - seconds).max() < 1e-6:
         return dataclasses.replace(spaced, origin=origin), collections.Counter()

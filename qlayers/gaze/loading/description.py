@@ -14,7 +14,7 @@ from qlayers.gaze.names import LABELS
 from qlayers.gaze.recording import Dataset, Exported, Recording
 from qlayers.gaze.screen import PIXELS
 from qlayers.gaze.simulator import is_simulated
-from qlayers.gaze.spacing import ticks_of
+from qlayers.gaze.spacing import spaced_length
 
 
 def describe(dataset: Dataset) -> str:
@@ -86,7 +86,7 @@ def _with_gaze(recording: Recording) -> int:
 
 def _with_pauses(recording: Recording) -> float:
     """The number of samples, with those that were never written."""
-    return len(recording.samples) if recording.times is None else int(np.ptp(ticks_of(recording))) + 1
+    return len(recording.samples) if recording.times is None else spaced_length(recording)
 
 
 def _eyes(recording: Recording) -> str:

@@ -2,16 +2,43 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from qlayers.files.errors import counted
 from qlayers.files.messages import left_out
+from qlayers.gaze.clock import usual_step
 from qlayers.gaze.names import LABELS
 
 _OWN = ("x", "y", "pupil", "event")
 
 
 def side_by_side(cells: pd.DataFrame, per_second: float, name: str) -> pd.DataFrame:
+    """A row of `both` eyes gives its gaze to each."""
+    is_shared = cells["eye"] == "both"
+    paired = _paired(cells[~is_shared], per_second, name)
+    if not is_shared.any():
+        return paired
+    own, shared = [role for role in _OWN if role in cells], cells[is_shared].drop(columns="eye")
+    shared = shared[_has_room(*_on_one_line(cells, [paired[paired["time"].notna()], shared], per_second))]
+    if extra := int(is_shared.sum()) - len(shared):
+        left_out(f"{counted(extra, 'row')} of {name} for both eyes, between the times of the eyes' own samples.")
+    shared = shared.assign(**{f"{eye}_{role}": shared[role] for eye in ("left", "right") for role in own})
+    places = np.append(np.maximum.accumulate(paired.index.to_numpy()), shared.index)
+    return pd.concat([paired, shared.drop(columns=own)]).iloc[np.argsort(places, kind="stable")]
+
+
+def _has_room(times: Float[np.ndarray, " T"], others: Float[np.ndarray, " U"]) -> Bool[np.ndarray, " U"]:
+    """Rows for both eyes may come with each frame of either camera, so twice as often as the `times` of pairs."""
+    edges = np.concatenate([[-np.inf], np.sort(times), [np.inf]])
+    step, places = usual_step(np.diff(edges)), edges.searchsorted(others)
+    has_room, last = (others - edges[places - 1] >= 0.75 * step) & (edges[places] - others >= 0.4 * step), -np.inf
+    for row in np.flatnonzero(has_room):
+        has_room[row] = abs(others[row] - last) >= 0.75 * step
+        last = others[row] if has_room[row] else last
+    return has_room
+
+
+def _paired(cells: pd.DataFrame, per_second: float, name: str) -> pd.DataFrame:
     """A row of the rarer eye joins the nearest of the other's. One that finds none is a sample of its own."""
     is_timed = cells["time"].notna() if "time" in cells else pd.Series(True, cells.index)
     if others := int((is_timed & (cells["eye"] == "")).sum()):

@@ -13,7 +13,7 @@ import pandas as pd
 from qlayers.files.errors import InputError, counted
 from qlayers.files.headers import find_header
 from qlayers.files.long_tables import LongTable
-from qlayers.files.messages import left_out
+from qlayers.files.messages import left_out, warn
 from qlayers.files.numbers import NO_NUMBER, DecimalMarks
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER
@@ -45,6 +45,7 @@ class Layout:
         above: finds `subject`, or sizes such as `width_px` and `width_cm`, in the lines above the header.
         tidy: does what the fields above cannot say.
         sparse: rows may end early, and a comma in a number is a decimal comma.
+        screen: its positions are on the media, and a column with this in its name shows that there was a screen.
     """
 
     clocks: Mapping[str, str]
@@ -58,6 +59,7 @@ class Layout:
     above: tuple[str, ...] = ()
     tidy: Callable[[pd.DataFrame], pd.DataFrame] = lambda cells: cells
     sparse: bool = False
+    screen: str = ""
 
     @functools.cached_property
     def _expressions(self) -> dict[str, str]:
@@ -101,6 +103,9 @@ def read_export(
     if given["time"].isna().all() and len(layout.clocks) > 1:  # a clock that this tracker does not have
         others = dataclasses.replace(layout, clocks=dict(list(layout.clocks.items())[1:]))
         return read_export([others], file, name, config, prepare)
+    if layout.screen and any(re.search(layout.screen, each, re.IGNORECASE) for each in header.names):
+        cure = "For those on the screen, export them under Tobii's own names, or name them in [columns]."
+        warn(f"the positions of {name} were read from {titles['x']}, which counts from the media's corner. {cure}")
     cells = layout.tidy(_understood(given, titles, layout, file, name)).assign(**{role: given[role] for role in added})
     stated = _stated(layout, head[: header.line - 1])
     if (subject := stated.pop("subject", "")) and "subject" not in cells:

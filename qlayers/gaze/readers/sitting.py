@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Int8
+from jaxtyping import Bool, Float, Int, Int8
 
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import left_out
-from qlayers.gaze.clock import ticks_of_rows
+from qlayers.gaze.clock import ASTRAY, astray, ticks_of_rows
 from qlayers.gaze.labels import EVENTS, UNKNOWN
 from qlayers.gaze.patterns import labels_in, message_pattern
 from qlayers.gaze.recording import Recording
@@ -94,22 +94,38 @@ class Sitting:
         rows = slice(trial.first, trial.first + len(trial.samples))
         first, stop = self._firsts.searchsorted([rows.start, rows.stop - 1], "right")
         resumes = self._firsts[first:stop] - rows.start
-        if len({block.rate for block in self.blocks[first - 1 : stop]}) > 1:
-            return nearest_to_ticks(trial, trial.origin, resumes)[0]
-        ticks = self._ticks[rows]
+        ticks, is_astray = (each[rows] for each in self._ticks)
+        if is_astray.any() or len({block.rate for block in self.blocks[first - 1 : stop]}) > 1:
+            before = rows.start - 1
+            follows = before >= 0 and self._rows(_Span(before, rows.start)).rate == trial.rate
+            earliest = int(self._ticks[0][before]) + 1 if follows else 0
+            spaced, mended = nearest_to_ticks(trial, trial.origin, resumes, earliest)
+            ticks = np.round(trial.seconds * trial.rate)
+            pauses = int(np.maximum(ticks[resumes] - ticks[resumes - 1] - 1, 0).sum())
+            self.mended.update(mended - collections.Counter({FILLED: pauses}))
+            return spaced
         pauses = np.sum(ticks[resumes] - ticks[resumes - 1] - 1)
         self.mended[FILLED] += int(ticks[-1] - ticks[0] + 1 - len(ticks) - pauses)
         return on_ticks(trial, ticks)
 
     @functools.cached_property
-    def _ticks(self) -> Int[np.ndarray, " T"]:
-        """Of each row, at its block's rate. They are counted across the trials, so that no two share one."""
-        edges, ticks = np.append(self._firsts, len(self.whole.samples)), []
+    def _ticks(self) -> tuple[Int[np.ndarray, " T"], Bool[np.ndarray, " T"]]:
+        """Each row's tick at its block's rate, and whether it goes by the nearest ticks.
+
+        Blocks with no real pause between them do so together, lest two trials share a tick.
+        """
+        edges, ticks, is_astray = np.append(self._firsts, len(self.whole.samples)), [], []
         for rate, alike in itertools.groupby(range(len(self.blocks)), lambda index: self.blocks[index].rate):
             blocks = list(alike)
             seconds = self.whole.seconds[edges[blocks[0]] : edges[blocks[-1] + 1]]
-            ticks.append(ticks_of_rows(seconds, rate, edges[blocks] - edges[blocks[0]]))
-        return np.concatenate(ticks)
+            firsts = edges[blocks] - edges[blocks[0]]
+            counted_off = ticks_of_rows(seconds, rate, firsts)
+            starts = np.append(0, firsts[1:][(seconds[firsts[1:]] - seconds[firsts[1:] - 1]) * rate > 2 * ASTRAY])
+            strays = np.logical_or.reduceat(astray(seconds, counted_off, rate, firsts), starts)
+            is_astray.append(strays.repeat(np.diff(starts, append=len(seconds))))
+            counted_off[is_astray[-1]] = np.round(seconds[is_astray[-1]] * rate)
+            ticks.append(counted_off)
+        return np.concatenate(ticks), np.concatenate(is_astray)
 
     @functools.cached_property
     def _added(self) -> list[float]:

@@ -16,6 +16,11 @@ def _with(layout: Layout, units: str, columns: dict[str, str]) -> Layout:
     return dataclasses.replace(layout, units=units, columns=others | columns)
 
 
+def _on_media(layout: Layout, name: str, screen: str) -> Layout:
+    """Tobii's positions on the stimulus, for want of those on the screen."""
+    return dataclasses.replace(_with(layout, PIXELS, {"{axis}": name + _MEDIA_PX}), screen=screen)
+
+
 def _pair(first: str, second: str) -> str:
     return rf'\W+(?P<{first}>\d+(?:\.\d+)?)[\sx,;|"]+(?P<{second}>\d+(?:\.\d+)?)'
 
@@ -48,7 +53,7 @@ _PRO_LAB = Layout(
     sparse=True,
 )
 # Glasses see the scene camera's image, which is the media.
-PRO_LAB = (_PRO_LAB, _with(_PRO_LAB, PIXELS, {"{axis}": "Gaze point {axis}" + _MEDIA_PX}))
+PRO_LAB = (_PRO_LAB, _on_media(_PRO_LAB, "Gaze point {axis}", "ADCS|DACS"))
 
 _UNSURE_OR_LOST = ("2", "3", "4")  # of Tobii's older codes of validity
 _STUDIO = Layout(
@@ -68,7 +73,7 @@ _STUDIO = Layout(
     ),
     sparse=True,
 )
-STUDIO = (_STUDIO, _with(_STUDIO, PIXELS, {"{axis}": "GazePoint{axis}" + _MEDIA_PX}))
+STUDIO = (_STUDIO, _on_media(_STUDIO, "GazePoint{axis}", "."))
 # Older versions of PyGaze write Studio's columns and codes.
 PYGAZE = (dataclasses.replace(_STUDIO, columns={**_STUDIO.columns, "{eye}_pupil": "PupilSize{eye}"}, invalid=("0",)),)
 _AREA = "{eye}_gaze_point_on_display_area"
@@ -176,7 +181,8 @@ def _tidy_pupil_core(cells: pd.DataFrame) -> pd.DataFrame:
         eyes = cells["detail"].str.extract(r"^\s*\S+-([01])\s*$")[0].fillna("")
         right, left = among(eyes, ["0"]), among(eyes, ["1"])
         if ((right & left.shift(fill_value=False)) | (left & right.shift(fill_value=False))).mean() > 0.5:
-            return cells.assign(eye=_events(left=left, right=right))
+            both = cells["detail"].str.contains(r"-0\s+\S+-1\b|-1\s+\S+-0\b", na=False)
+            return cells.assign(eye=_events(left=left, right=right, both=both))
     return cells
 
 

@@ -1,6 +1,7 @@
 """Real clocks. Each row's x is its true number, so a sample that is dropped, repeated or moved shows."""
 
 import dataclasses
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from qlayers.gaze.settings import GazeSettings
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 ROWS = np.arange(1000)
+FEW_STEPS = 6
 INVISIBLE = np.cumsum(np.resize([8, 4, 4, 4], 1000)) / 1e3
 
 
@@ -60,6 +62,201 @@ def test_the_rate_and_the_lost_samples_come_back(rate, count, error, rounded, lo
     assert recording.rate == pytest.approx(rate, rel=0.005)
     assert_array_equal(recording.samples[:, 0], np.where(np.isin(np.arange(count), lost), np.nan, np.arange(count)))
     assert [f"skip {len(lost)} sample" in each for each in said] == [True] * bool(len(lost))
+    assert np.abs(recording.seconds[kept] - (steps - steps[0]) / rate).max() <= FEW_STEPS / rate
+
+
+def assert_on_time(recording, seconds):
+    """x is the row's number."""
+    seen = ~np.isnan(recording.samples[:, 0])
+    own = seconds[recording.samples[seen, 0].astype(int)] - seconds[0]
+    assert np.abs(recording.seconds[seen] - own).max() <= FEW_STEPS / recording.rate
+
+
+def assert_all_counted(recording, rows, said):
+    x = recording.samples[:, 0]
+    filled, taken = np.count_nonzero(np.isnan(x)), len(np.unique(x[~np.isnan(x)]))
+    repeated = len(x) - filled - taken
+    assert not filled or f"skip {filled:,} sample" in said
+    assert taken == rows or f"left out {rows - taken:,} row" in said
+    assert not repeated or f"repeated {repeated:,} row" in said
+
+
+@settings(max_examples=60)
+@given(
+    rate=st.floats(20, 1000),
+    parts=st.lists(st.tuples(st.integers(50, 600), st.floats(0.5, 2)), min_size=1, max_size=4),
+    loss=st.floats(0, 0.3),
+    seed=st.integers(0, 2**32),
+)
+def test_no_sample_is_far_from_its_time_on_any_clock(rate, parts, loss, seed):
+    rng = np.random.default_rng(seed)
+    steps = np.concatenate([np.full(count, slower / rate) for count, slower in parts])
+    seconds = (np.cumsum(steps) + rng.uniform(-0.1, 0.1, len(steps)) / rate)[rng.random(len(steps)) >= loss]
+    with noting(quiet=True) as said:
+        recording = gaze.from_arrays(np.arange(len(seconds)), seconds, seconds=seconds)
+    assert_on_time(recording, seconds)
+    assert_all_counted(recording, len(seconds), " ".join(said))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        np.repeat([1 / 90, 1 / 72], 900),
+        np.repeat([1 / 30, 1 / 25], 900),
+        (1 + np.sin(np.arange(9000) / 1400) / 100) / 120,
+    ],
+    ids=["headset", "webcam", "wandering"],
+)
+def test_a_changing_rate_takes_the_nearest_rows(steps):
+    seconds = np.cumsum(steps)
+    (recording,), said = read(seconds)
+    assert_on_time(recording, seconds)
+    assert_all_counted(recording, len(seconds), said)
+    (rows,) = read_dataset(Path("a.csv"), settings=GazeSettings(columns={"time_unit": "s"}), even=False).recordings
+    assert_allclose(as_signal(rows, 250).onsets, seconds - seconds[0], atol=1e-9)
+
+
+def test_trials_on_a_changing_rate_stay_on_time_and_share_no_tick():
+    seconds = np.cumsum(np.repeat([1 / 90, 1 / 72], 600))
+    trials, _ = read(seconds, columns={"trial": "n"}, n=np.arange(1200) // 30)
+    for trial in trials:
+        assert_on_time(trial, seconds)
+    assert all(one.first + len(one.samples) <= other.first for one, other in itertools.pairwise(trials))
+
+
+TICKS = np.arange(4000)
+CHANCE = np.random.default_rng(0).random(4000)
+RHYTHM, BURSTS = np.cumsum(np.resize([8, 4, 4, 4], 4000)) / 1e3, TICKS // 4 / 60 + TICKS % 4 * 1e-4
+INNER = (TICKS > 20) & (TICKS < 3980)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "rate", "lost"),
+    [
+        (TICKS / 90, 90, (TICKS % 2 == 1) & (TICKS // 1000 == 1)),
+        (TICKS / 120, 120, (TICKS % 5 == 1) & (TICKS // 1333 == 1)),
+        (RHYTHM, 200, np.isin(TICKS, [500, 1001, 1002, 2003])),
+        (RHYTHM, 200, INNER & (CHANCE < 0.03)),
+        (RHYTHM, 200, INNER & (CHANCE < 0.09)),
+        (RHYTHM, 200, INNER & (CHANCE[TICKS // 2] < 0.03)),
+        (BURSTS, 240, INNER & (CHANCE[TICKS // 4] < 0.05)),
+    ],
+    ids=["dip", "rhythm for a while", "few", "3%", "9%", "pairs", "bursts"],
+)
+def test_losses_are_told_from_a_rhythm(seconds, rate, lost):
+    (recording,), said = read(seconds[~lost], TICKS[~lost])
+    assert recording.rate == rate and f"skip {lost.sum():,} samples" in said
+    assert_array_equal(recording.samples[:, 0], np.where(lost, np.nan, TICKS))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "rate"),
+    [
+        *((np.round(TICKS / rate, 3), rate) for rate in (800, 850, 900, 960, 990)),
+        ((70000 + TICKS / 120).astype(np.float32).astype(float), 120),
+        *((np.round(TICKS * 64 // rate / 64, digits), rate) for rate in (60, 120, 250) for digits in (3, 6)),
+    ],
+    ids=lambda value: f"{value}" if np.isscalar(value) else "",
+)
+def test_a_rounded_clock_has_no_gaps(seconds, rate):
+    (recording,), said = read(seconds)
+    assert recording.rate == pytest.approx(rate, rel=0.001) and "skip" not in said
+    assert_array_equal(recording.samples[:, 0], TICKS)
+
+
+def test_rounding_that_could_be_loss_gets_a_warning():
+    assert "40 double steps" in read(TICKS[TICKS % 100 != 50] / 1e3)[1]
+
+
+@pytest.mark.parametrize("jitter", [0.25, 0.3])
+def test_heavy_jitter_is_no_faster_rate(jitter):
+    for seed in range(12):
+        seconds = np.sort(TICKS + np.random.default_rng(seed).normal(0, jitter, 4000)) / 120
+        recording = gaze.from_arrays(TICKS, TICKS, seconds=seconds)
+        assert (recording.rate, len(recording.samples)) == (120, 4000)
+
+
+@pytest.mark.parametrize("offsets", [[0.3], [0.25, 0.5], [0.9]])
+@pytest.mark.parametrize("after", [ROWS[5:-1:30], ROWS[200:400]])
+def test_rows_without_gaze_between_samples_are_left_out(offsets, after):
+    x = np.where(ROWS // 20 == 15, np.nan, ROWS)  # a blink, whose rows are samples
+    steps = np.append(ROWS, np.add.outer(after, offsets))
+    order = np.argsort(steps)
+    (recording,), said = read(steps[order] / 120, np.append(x, np.full(len(steps) - 1000, np.nan))[order])
+    assert recording.rate == 120 and f"Left out {len(steps) - 1000} rows" in said and "skip" not in said
+    assert_array_equal(recording.samples[:, 0], x)
+
+
+def test_a_blink_after_a_late_row_keeps_its_rows():
+    x = np.where(ROWS // 20 == 15, np.nan, ROWS)
+    (recording,), said = read((ROWS + np.where(ROWS == 299, 0.6, 0)) / 60, x)
+    assert_array_equal(recording.samples[:, 0], x)
+    assert not said
+
+
+@pytest.mark.parametrize("rate", [100, 1000])
+@pytest.mark.parametrize("every", [1, 10])
+def test_copies_are_no_samples_of_a_coarse_clock(rate, every):
+    order = np.sort(np.r_[ROWS, ROWS[::every]])
+    (recording,), said = read(order / rate, order)
+    assert (recording.rate, len(recording.samples)) == (rate, 1000) and f"Left out {1000 // every:,} rows" in said
+
+
+def test_a_clock_set_back_a_little_is_a_restart():
+    recordings, said = read(ROWS / 500 - np.where(ROWS < 600, 0, 0.05))
+    assert [(each.rate, each.samples[:, 0].tolist()) for each in recordings] == [
+        (500, [*range(600)]),
+        (500, [*range(600, 1000)]),
+    ]
+    assert "starts again 1 time" in said and "out of order" not in said
+
+
+def test_every_row_of_a_late_packet_is_counted():
+    order = np.r_[:500, 510:530, 500:510, 530:1000]
+    (recording,), said = read(order / 500, order)
+    assert recording.samples[:, 0].tolist() == list(ROWS) and "10 rows out of order" in said
+
+
+def test_a_trial_across_two_rates_counts_the_rows_that_it_loses():
+    lines = ["MSG 0 A"]
+    for start, rate in ((0, 500), (1000, 1000)):
+        lines += [f"START {start} LEFT SAMPLES", f"SAMPLES GAZE LEFT RATE {rate}"]
+        lines += [f"{time} {time} 1 900 ..." for time in range(start, start + 1000, 1000 // rate)] + [
+            f"END {start + 999}"
+        ]
+    Path("a.asc").write_text("\n".join(lines).replace(" ", "\t") + "\n")
+    with noting(quiet=True) as said:
+        (trial,) = gaze.read("a.asc", settings={"reading": {"trial_start": "A"}})
+    assert trial.rate == 500 and f"left out {1500 - len(set(trial.samples[:, 0]))} rows" in " ".join(said)
+
+
+def test_pupil_cores_rows_for_both_eyes_go_to_each():
+    rows = np.arange(1200)
+    seconds, is_shared = 500 + rows / 240, rows % 600 >= 400
+    eyes = [f"{t}-0 {t}-1" if both else f"{t}-{row % 2}" for row, t, both in zip(rows, seconds, is_shared, strict=True)]
+    columns = {"gaze_timestamp": seconds, "confidence": 1, "norm_pos_x": seconds - 500, "norm_pos_y": 0.5}
+    pd.DataFrame(columns | {"base_data": eyes}).to_csv("gaze_positions.csv", index=False)
+    with noting(quiet=True) as said:
+        (recording,) = gaze.read("gaze_positions.csv")
+    assert recording.rate == pytest.approx(120, rel=0.001) and len(said) == 1 and "for both eyes" in next(iter(said))
+    x = recording.samples[:, ::2]
+    assert np.isnan(x).sum() <= 4  # pairs begin and end with one eye
+    assert np.nanmax(np.abs(x - recording.seconds[:, None])) < 1.1 / 120
+
+
+@pytest.mark.parametrize(
+    ("header", "warns"),
+    [
+        ("RecordingTimestamp,GazePoint X (ADCS px),GazePointX (MCSpx),GazePointY (MCSpx)", True),
+        ("Recording timestamp,Gaze Point X (ADCSpx),Gaze Point X (MCSpx),Gaze Point Y (MCSpx)", True),
+        ("Recording timestamp,Other,Gaze point X [MCS px],Gaze point Y [MCS px]", False),  # glasses
+    ],
+)
+def test_falling_back_on_the_medias_positions_gets_a_warning(header, warns):
+    Path("a.csv").write_text(header + "\n" + "".join(f"{10 * row},900,{row},5\n" for row in range(30)))
+    with noting(quiet=True) as said:
+        gaze.read("a.csv")
+    assert ["media's corner" in each for each in said] == [True] * warns
 
 
 @pytest.mark.parametrize(
