@@ -12,7 +12,6 @@ from qlayers.files.messages import note
 from qlayers.gaze.loading.description import describe, show
 from qlayers.gaze.loading.given import read_given
 from qlayers.gaze.recording import Dataset
-from qlayers.gaze.simulator import is_simulated
 
 
 class EventsTask(SegmentingTask[EventsConfig]):
@@ -24,7 +23,7 @@ class EventsTask(SegmentingTask[EventsConfig]):
             dataset = simulate_events(**self.config.simulator.model_dump(), seed=self.config.seed)
         else:
             dataset = read_given(self.job.data, self.config, even=False, cached=True)
-        self.job.folder = dataclasses.replace(self.job.folder, simulated=all(map(is_simulated, dataset.recordings)))
+        self.job.folder = dataclasses.replace(self.job.folder, simulated=dataset.simulated)
         note(describe(dataset))
         return dataset
 

@@ -29,7 +29,6 @@ from qlayers.gaze.loading.leaks import distinct
 from qlayers.gaze.loading.named_parts import named_parts
 from qlayers.gaze.recording import Dataset, Recording
 from qlayers.gaze.settings import revised
-from qlayers.gaze.simulator import is_simulated
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.report import Report
 
@@ -76,15 +75,14 @@ def evaluate(
     report = (
         _identify(run.model, dataset, run) if isinstance(run.model, Identifier) else _verify(run.model, dataset, run)
     )
-    simulated = all(map(is_simulated, dataset.recordings))
-    metrics = report.metrics | {"simulated": simulated, "notes": noted()}
+    metrics = report.metrics | {"simulated": dataset.simulated, "notes": noted()}
     task = VerificationTask if run.config.verifies else IdentificationTask
     if target is not None:
         target.mkdir(parents=True, exist_ok=True)
         report = dataclasses.replace(
             report, metrics=metrics, title=f"{report.title}: {run.path.resolve().name} on new data"
         )
-        report.write(RunFolder(target, simulated), task.headline(metrics), RunFolder(run.path).config_file)
+        report.write(RunFolder(target, dataset.simulated), task.headline(metrics), RunFolder(run.path).config_file)
     for line in task.summary(metrics):
         log.info("%s", line)
     return metrics

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8
 
-from qlayers.files.errors import InputError
+from qlayers.files.errors import FRAME, InputError
 from qlayers.files.text import composed
 from qlayers.gaze.names import LABELS
 from qlayers.gaze.screen import DEGREES, PIXELS, Screen
@@ -129,6 +129,10 @@ class Dataset:
     recordings: list[Recording]
     source: Path | None
 
+    @property
+    def simulated(self) -> bool:
+        return all(map(is_simulated, self.recordings))
+
     def locate(self, path: str) -> Path:
         """The file that a recording's `path` stands for."""
         if self.source is None:
@@ -138,6 +142,10 @@ class Dataset:
 
 # Recordings by the name of their part or fold.
 Parts = dict[str, list[Recording]]
+
+
+def is_simulated(recording: Recording) -> bool:
+    return recording.format in ("", FRAME) and recording.path.startswith("simulated/")
 
 
 def keys_of(recording: Recording) -> dict[str, Any]:

@@ -11,7 +11,6 @@ import numpy as np
 import scipy  # loads scipy.signal on first use, which spares the commands that do not simulate
 from jaxtyping import Bool, Float
 
-from qlayers.files.errors import FRAME
 from qlayers.gaze.names import BOTH_EYES
 from qlayers.gaze.recording import Dataset, Recording
 from qlayers.gaze.screen import Screen
@@ -90,10 +89,6 @@ def simulate_dataset(people: int, videos: int, seconds: float, seed: int, rate: 
             name = f"simulated/{subject}_{stimulus}"
             recordings.append(Recording(samples, BOTH_EYES, rate, name, subject, stimulus, screen=_SCREEN))
     return Dataset(recordings, None)
-
-
-def is_simulated(recording: Recording) -> bool:
-    return recording.format in ("", FRAME) and recording.path.startswith("simulated/")
 
 
 def as_visits(dataset: Dataset) -> Dataset:

@@ -16,7 +16,7 @@ from qlayers.gaze.loading.datasets import require_subjects
 from qlayers.gaze.loading.description import describe, show
 from qlayers.gaze.loading.given import read_given
 from qlayers.gaze.recording import Dataset, Recording
-from qlayers.gaze.simulator import as_visits, is_simulated, simulate_dataset
+from qlayers.gaze.simulator import as_visits, simulate_dataset
 from qlayers.runs.run import Model
 from qlayers.runs.splitting import Sizes, Split
 from qlayers.runs.task import Metrics, Task
@@ -43,7 +43,7 @@ class PeopleTask(Task[BiometricsConfig, Recording, Model]):
             dataset = as_visits(dataset) if self.config.verifies else dataset
         else:
             dataset = read_given(self.job.data, self.config, labelled=True, cached=True)
-        self.job.folder = dataclasses.replace(self.job.folder, simulated=all(map(is_simulated, dataset.recordings)))
+        self.job.folder = dataclasses.replace(self.job.folder, simulated=dataset.simulated)
         note(describe(dataset))
         return dataset
 

@@ -11,9 +11,8 @@ from qlayers.gaze.clock import same_rate
 from qlayers.gaze.geometry import way_to_degrees
 from qlayers.gaze.loading.traces import draw_traces
 from qlayers.gaze.names import LABELS
-from qlayers.gaze.recording import Dataset, Exported, Recording
+from qlayers.gaze.recording import Dataset, Exported, Recording, is_simulated
 from qlayers.gaze.screen import PIXELS
-from qlayers.gaze.simulator import is_simulated
 from qlayers.gaze.spacing import spaced_length
 
 
@@ -27,7 +26,7 @@ def describe(dataset: Dataset) -> str:
     people, stimuli = ({getattr(each, label) for each in recordings} - {""} for label in ("subject", "stimulus"))
     rates = " and ".join(dict.fromkeys(_rate_names(recordings).values()))
     channels = dict.fromkeys(name for each in recordings for name in each.channels)
-    kind = "simulated recording" if all(map(is_simulated, recordings)) else "recording"
+    kind = "simulated recording" if dataset.simulated else "recording"
     named = [counted(len(people), "person", "people")] if people else []
     named += [counted(len(stimuli), "stimulus", "stimuli")] if stimuli else []
     return (

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qlayers.files.text import replacing
-from qlayers.gaze.recording import Dataset, Recording
-from qlayers.gaze.simulator import is_simulated
+from qlayers.gaze.recording import Dataset, Recording, is_simulated
 from qlayers.gaze.spacing import evenly_spaced
 
 _MOST_RECORDINGS, _MOST_SECONDS = 12, 30.0
