@@ -1,4 +1,4 @@
-"""Fixations, saccades, pursuits and more in raw gaze. `train` does what `train_scrf --config events` does."""
+"""Fixations, saccades, pursuits and more in raw gaze. `detect` needs no training; `train` learns from your labels."""
 
 import lazy_loader
 

@@ -1,4 +1,6 @@
-from .applying import apply
+from .applying import apply, detect
+from .areas import measure_areas
+from .scoring import score
 from .task import check, load, train
 
-__all__ = ["apply", "check", "load", "train"]
+__all__ = ["apply", "check", "detect", "load", "measure_areas", "score", "train"]

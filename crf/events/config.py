@@ -2,23 +2,45 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from crf.segmenting.config import SegmentingConfig
+from qlayers.files.paths import given_path
 from qlayers.files.sections import Section
 from qlayers.gaze.settings import GazeSettings
+from qlayers.runs.config import IN_MEMORY
+
+_ALL_SCALES = 6
 
 
 class LabelsConfig(Section):
     coder: str = ""
     """Whose labels count: final, 1 or 2 in GazeCom; RA or MN in Lund; or tracker (default: final, RA or tracker)."""
+    intervals: str = ""
+    """A table of your own labels, with a row for each event: onset, duration, trial_type and the recording's path."""
+
+    @field_validator("intervals")
+    @classmethod
+    def _is_found_on_resuming(cls, file: str) -> str:
+        return file if file in ("", IN_MEMORY) else str(given_path(file, "--labels.intervals").absolute())
 
 
 class InputsConfig(Section):
     rate: float = Field(default=0, ge=0, le=5000)
     """The model's frames a second; 0 takes the commonest rate of the data, and at most 500."""
-    scales: int = Field(default=6, ge=0, le=6)
-    """Velocities span 1, 2, 4 and so on frames to either side: this many of them."""
+    any_tracker: bool = False
+    """Weigh movement against each recording's noise, and train on other rates and more noise too."""
+    scales: int = Field(default=_ALL_SCALES, ge=0, le=_ALL_SCALES)
+    """Fewer than 6 gives plain velocities over 1, 2, 4 and so on frames, this many, in place of any_tracker."""
+
+    @property
+    def adapts(self) -> bool:
+        return self.any_tracker and self.scales == _ALL_SCALES
+
+
+class TuningConfig(Section):
+    from_ready: bool = False
+    """Begin with the ready detector's weights, as the recipe events-tuned does."""
 
 
 class SimulatorConfig(Section):
@@ -34,7 +56,9 @@ class EventsConfig(GazeSettings, SegmentingConfig):
     default_recipe = "events"
     data_help = "a folder of recordings, one recording or a manifest"
     result_rows = ("event", "path", "file")
+    table_fields = ("labels.intervals",)
     task: Literal["events"] = "events"
     labels: LabelsConfig = LabelsConfig()
     inputs: InputsConfig = InputsConfig()
+    tuning: TuningConfig = TuningConfig()
     simulator: SimulatorConfig = SimulatorConfig()

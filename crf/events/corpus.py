@@ -1,42 +1,46 @@
 """From recordings to labelled sequences: whose labels count, in which units, at which rate, and in which part."""
 
 import collections
-import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from crf.events.adaptive import AdaptiveFront, adaptive_signal
+from crf.events.coding import NAMES, coded, known_labels
 from crf.events.config import EventsConfig
 from crf.events.front import GazeFront, as_signal
+from crf.events.tuning import require_ready_shape, start_from_ready
 from crf.segmenting.report import Wording
 from crf.segmenting.sequences import Signal
 from crf.segmenting.splitting import FEWEST_SEQUENCES, PIECES, Parts, seeded_parts
 from crf.segmenting.task import Corpus
-from qlayers.files.errors import InputError, NotTrainableError, counted, only_if, some_of
-from qlayers.files.messages import left_out, note, warn
+from qlayers.files.errors import NotTrainableError, counted, some_of
+from qlayers.files.messages import note, warn
 from qlayers.files.splits import read_splits
-from qlayers.files.tables import place_of
-from qlayers.gaze.channels import in_degrees, mean_gaze
+from qlayers.files.tables import TableLike, place_of
+from qlayers.gaze.channels import in_degrees
 from qlayers.gaze.clock import same_rate
 from qlayers.gaze.geometry import way_to_degrees
-from qlayers.gaze.labels import EVENTS, TRACKER, UNKNOWN
+from qlayers.gaze.labels import UNKNOWN
 from qlayers.gaze.loading.leaks import without_repeats
 from qlayers.gaze.loading.named_parts import named_parts
 from qlayers.gaze.loading.overflow import Overflow
 from qlayers.gaze.recording import Dataset, Recording
 
-_PREFERRED_CODERS = ("handlabeller_final", "RA", TRACKER)
 _HIGHEST_RATE = 500.0
 _TRACE_SECONDS = 4
 
 
-def gaze_corpus(dataset: Dataset, splits: Path | pd.DataFrame | None, config: EventsConfig) -> Corpus:
-    coder = _choose_coder(dataset, config.labels.coder)
-    dataset = dataclasses.replace(dataset, recordings=_labelled(dataset, coder))
+def gaze_corpus(
+    dataset: Dataset, splits: Path | pd.DataFrame | None, config: EventsConfig, intervals: TableLike | None = None
+) -> Corpus:
+    if config.tuning.from_ready:
+        require_ready_shape(config)
+    dataset, coder = coded(dataset, config.labels.coder, intervals)
     file = None if splits is None else read_splits(splits, prefer="fold", also=("start", "end"))
     groups = {"train": dataset.recordings} if file is None else named_parts(dataset, file)[0]
     groups = without_repeats(groups, dataset.source)
@@ -44,7 +48,8 @@ def gaze_corpus(dataset: Dataset, splits: Path | pd.DataFrame | None, config: Ev
         groups = {"train": [piece for each in groups["train"] for piece in _pieces(each)]}
     kept = Overflow().fields_of
     groups = {
-        name: [kept(in_degrees(each)) for each in group if len(_known(each, coder))] for name, group in groups.items()
+        name: [kept(in_degrees(each)) for each in group if len(known_labels(each, coder))]
+        for name, group in groups.items()
     }
     recordings = [each for group in groups.values() for each in group]
     if not recordings:
@@ -53,14 +58,19 @@ def gaze_corpus(dataset: Dataset, splits: Path | pd.DataFrame | None, config: Ev
         )
 
     degrees, rate = _share_units(recordings, dataset.source), _choose_rate(recordings, config.inputs.rate)
-    counts = sum(np.bincount(_known(each, coder), minlength=len(EVENTS)) for each in recordings)
+    about: dict = {"rate": rate, "in_degrees": degrees, "units": recordings[0].units}
+    fit_front: Callable = functools.partial(AdaptiveFront.fit, **about)
+    signal_of: Callable = adaptive_signal
+    if not config.inputs.adapts:
+        fit_front, signal_of = functools.partial(GazeFront.fit, scales=config.inputs.scales, **about), as_signal
+    counts = sum(np.bincount(known_labels(each, coder), minlength=len(NAMES)) for each in recordings)
     used = np.flatnonzero(counts)
-    note(f"Labelled samples: {', '.join(f'{counts[event]:,} {EVENTS[event]}' for event in used)}.")  # type: ignore[index]
-    label_of_event = np.full(len(EVENTS) + 1, UNKNOWN, np.int8)  # the last is for UNKNOWN itself
+    note(f"Labelled samples: {', '.join(f'{counts[event]:,} {NAMES[event]}' for event in used)}.")  # type: ignore[index]
+    label_of_event = np.full(len(NAMES) + 1, UNKNOWN, np.int8)  # the last is for UNKNOWN itself
     label_of_event[used] = range(len(used))
 
     def signal(recording: Recording) -> Signal:
-        return kept(as_signal(recording, rate, label_of_event[recording.events[coder]]))
+        return kept(signal_of(recording, rate, label_of_event[recording.events[coder]]))
 
     parts: Parts = {name: list(map(signal, group)) for name, group in groups.items()}
     if file is None:
@@ -68,50 +78,14 @@ def gaze_corpus(dataset: Dataset, splits: Path | pd.DataFrame | None, config: Ev
     return Corpus(
         parts,
         bool(config.split.folds) if file is None else file.column == "fold",
-        tuple(EVENTS[event] for event in used),
-        functools.partial(
-            GazeFront.fit, rate=rate, scales=config.inputs.scales, in_degrees=degrees, units=recordings[0].units
-        ),
+        tuple(NAMES[event] for event in used),
+        fit_front,
         Wording(
             "Gaze events", "s", "xy", "degrees" if degrees else "the tracker's units", round(_TRACE_SECONDS * rate)
         ),
         lambda segments: segments.drop(columns=["start", "end"]).rename(columns={"label": "trial_type"}),
+        start_from_ready if config.tuning.from_ready else None,
     )
-
-
-def _choose_coder(dataset: Dataset, wanted: str) -> str:
-    coders = sorted({coder for each in dataset.recordings for coder in each.events})
-    if not coders:
-        raise NotTrainableError(
-            "no recording has labelled events. Give GazeCom, Lund or a tracker's export with its events, or leave "
-            "out --data to train on simulated gaze.",
-            dataset.source,
-        )
-    if not wanted:
-        coder = next((each for each in _PREFERRED_CODERS if each in coders), coders[0])
-    elif named := [
-        each for each in coders if wanted.casefold() in (each.casefold(), each.removeprefix("handlabeller").strip("_"))
-    ]:
-        coder = named[0]
-    else:
-        raise InputError(f"the data has no labels by {wanted}. Choose from: {', '.join(coders)}.", "--labels.coder")
-    others = [each for each in coders if each != coder]
-    note(f"Labels: {coder}" + only_if(others, f" (--labels.coder can also be {', '.join(others)})") + ".")
-    return coder
-
-
-def _known(recording: Recording, coder: str) -> np.ndarray:
-    labels = recording.events.get(coder, np.full(len(recording.samples), UNKNOWN))
-    return labels[(labels != UNKNOWN) & np.isfinite(mean_gaze(recording)).all(1)]
-
-
-def _labelled(dataset: Dataset, coder: str) -> list[Recording]:
-    labelled = {each: bool(len(_known(each, coder))) for each in dataset.recordings}
-    if not any(labelled.values()):
-        raise NotTrainableError(f"every label by {coder} is unknown. Give another --labels.coder.", dataset.source)
-    if others := [each.path for each in labelled if not labelled[each]]:
-        left_out(f"{counted(len(others), 'recording')} without labels by {coder}: {some_of(others, 2)}")
-    return [each for each in labelled if labelled[each]]
 
 
 def _pieces(recording: Recording) -> list[Recording]:

@@ -76,6 +76,7 @@ class GazeFront:
     scales: Annotated[int, Field(ge=0, le=6)]
     units: str = PIXELS
     reductions = ()
+    reach = 32
 
     @property
     def spans(self) -> list[tuple[int, int]]:
@@ -90,6 +91,9 @@ class GazeFront:
     def fit(cls, training: Sequence[Signal], rate: float, in_degrees: bool, scales: int, units: str = PIXELS) -> Self:
         knows_edges = any((each.values[:, 2] > 0).any() for each in training)
         return cls(rate, in_degrees, typical_step(training) or 1.0, knows_edges, scales, units)
+
+    def signal(self, recording: Recording) -> Signal:
+        return as_signal(recording, self.rate)
 
     def features(self, values: Float[np.ndarray, "B T 3"]) -> Float[np.ndarray, "B T F"]:
         """Speeds are compressed by asinh, so that a saccade does not drown a pursuit. Directions are kept."""

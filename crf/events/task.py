@@ -3,20 +3,23 @@
 import dataclasses
 from pathlib import Path
 
+from crf.events.adaptive import AdaptiveFront
 from crf.events.config import EventsConfig
 from crf.events.corpus import gaze_corpus
 from crf.events.front import GazeFront
 from crf.events.simulator import simulate_events
 from crf.segmenting.task import Corpus, SegmentingTask
+from qlayers.files.errors import InputError
 from qlayers.files.messages import note
 from qlayers.gaze.loading.description import describe, show
 from qlayers.gaze.loading.given import read_given
 from qlayers.gaze.recording import Dataset
+from qlayers.runs.config import IN_MEMORY
 
 
 class EventsTask(SegmentingTask[EventsConfig]):
     config_type = EventsConfig
-    front_type = GazeFront
+    front_type = AdaptiveFront | GazeFront
 
     def read(self) -> Dataset:
         if self.job.data is None:
@@ -31,7 +34,10 @@ class EventsTask(SegmentingTask[EventsConfig]):
         show(data, picture)
 
     def corpus_of(self, data: Dataset) -> Corpus:
-        return gaze_corpus(data, self.job.splits, self.config)
+        file = self.config.labels.intervals
+        if file == IN_MEMORY and "labels.intervals" not in self.job.frames:
+            raise InputError("this run had its labels from memory. Give the same table again.", "labels.intervals")
+        return gaze_corpus(data, self.job.splits, self.config, self.job.frames.get("labels.intervals", file or None))
 
 
 train, check, load = EventsTask.train, EventsTask.check, EventsTask.load

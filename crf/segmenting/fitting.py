@@ -1,7 +1,7 @@
 """Fits the encoder and the CRF together."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -29,12 +29,16 @@ def fit_segmenter(
     names: Sequence[str],
     config: SegmentingConfig,
     fitting: Fitting,
+    initialise: Callable[[Segmenter], None] | None = None,
 ) -> tuple[Segmenter, pd.DataFrame]:
+    """`initialise` may replace the random first weights."""
     if frames := config.training.order_only_frames:
         training, validation = (
             [clip for each in part for clip in order_only_clips(each, frames)] for part in (training, validation)
         )
     segmenter = Segmenter.untrained(front, names, config, repeats=any(map(has_repeats, (*training, *validation))))
+    if initialise is not None:
+        initialise(segmenter)
     network, held_out = segmenter.network, []
     batches = Batches(training, front, config.training, network.period)
     if validation:

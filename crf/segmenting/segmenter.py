@@ -5,7 +5,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ import crf
 from crf.segmenting.batches import padded_length, stack
 from crf.segmenting.config import ModelConfig, SegmentingConfig
 from crf.segmenting.network import Network, frame_log_softmax
+from crf.segmenting.rules import Rules
 from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal
 from crf.segmenting.windows import Decoded, decode_in_windows
 from qlayers.runs.checkpoints import restore_model, save_model
@@ -27,7 +28,7 @@ Front = TypeVar("Front")
 
 _SCORES_A_BATCH = 2**24  # frames times K times states, which bounds the memory
 _FRAMES_A_BATCH = 2**17
-_FEATURES_REACH = 32  # frames to either side that a front end's features may depend on
+_NO_RULES = Rules()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,32 +44,33 @@ class Segmenter:
     front: FrontEnd
     names: tuple[str, ...]
     config: ModelConfig
+    rules: Rules = _NO_RULES
 
     @classmethod
     def untrained(cls, front: FrontEnd, names: Sequence[str], config: SegmentingConfig, *, repeats: bool) -> Self:
-        return cls(_builder(front, len(names), config, repeats)(), front, tuple(names), config.model)
+        return cls(network_builder(front, len(names), config, repeats)(), front, tuple(names), config.model)
 
     def save(self, folder: RunFolder) -> None:
         save_model(folder.path / "model", self.network)
         folder.write_json("model.json", dataclasses.asdict(_Stored(self.names, self.network.repeats, self.front)))
 
     @classmethod
-    def restore(cls, front_type: type, folder: RunFolder, config: SegmentingConfig) -> Self:
-        stored: _Stored = folder.read_json("model.json", _Stored[front_type])  # type: ignore[valid-type]
+    def restore(cls, front_type: Any, folder: RunFolder, config: SegmentingConfig) -> Self:
+        stored: _Stored = folder.read_json("model.json", _Stored[front_type])
         if len(set(stored.labels)) < max(2, len(stored.labels)):
             raise ValueError("it needs two labels or more, each once")
-        build = _builder(stored.front, len(stored.labels), config, stored.repeats)
+        build = network_builder(stored.front, len(stored.labels), config, stored.repeats)
         return cls(restore_model(folder.path / "model", build), stored.front, stored.labels, config.model)
 
     def segment(self, signals: Sequence[Signal]) -> list[Decoded]:
-        margin = (
-            -(-(self.network.reach + self.config.max_duration + _FEATURES_REACH) // self.network.period)
-            * self.network.period
-        )
+        reach = self.network.reach + self._max_duration + self.front.reach
+        margin = -(-reach // self.network.period) * self.network.period
         window = padded_length(max(4096, 16 * margin), self.network.period)
         values = [each.values for each in signals]
         decoded = decode_in_windows(self._decode, values, window, margin)
-        return list(map(_voted, decoded, values)) if self.config.decoding == "by_vote" else decoded
+        if self.config.decoding != "by_vote":
+            return decoded
+        return [_voted(*pair, self.rules) for pair in zip(decoded, values, strict=True)]
 
     def align(self, signals: Sequence[Signal]) -> list[Decoded]:
         """The best paths through their orders of labels. The probabilities know nothing of those orders."""
@@ -84,18 +86,22 @@ class Segmenter:
             aligned.append(Decoded(labels[0, :frames], starts[0, :frames], free.probabilities))
         return aligned
 
+    @property
+    def _max_duration(self) -> int:
+        return max((self.config.max_duration, *self.rules.shortest))
+
     def _decode(self, windows: Sequence[Float[np.ndarray, "T V"]]) -> list[Decoded]:
         by_length, decoded = defaultdict(list), dict[int, Decoded]()
         longest = padded_length(max(map(len, windows), default=1), self.network.period)
         for index, values in enumerate(windows):  # few shapes, since compiling takes longer than some padding
             length = padded_length(max(len(values), 256), self.network.period)
             by_length[longest if 4 * length >= longest else length].append(index)
-        scores = self.config.max_duration * (len(self.names) * self.config.modes + len(self.front.reductions))
+        scores = self._max_duration * (len(self.names) * self.config.modes + len(self.front.reductions))
 
         def decode_batch(chosen: list[int], rows: int, length: int) -> None:
             features = self.front.features(stack([windows[index] for index in chosen], rows, length, np.nan))
             lengths = np.pad([len(windows[index]) for index in chosen], (0, rows - len(chosen)))
-            fields = jax.device_get(_query(self.network, features, lengths, self.config.decoding))
+            fields = jax.device_get(_query(self.network, features, lengths, self.config.decoding, self.rules))
             for row, index in enumerate(chosen):
                 decoded[index] = Decoded(*(field[row, : lengths[row]] for field in fields))
 
@@ -109,33 +115,33 @@ class Segmenter:
         return [decoded[index] for index in range(len(windows))]
 
 
-def _builder(front: FrontEnd, labels: int, config: SegmentingConfig, repeats: bool) -> Callable[[], Network]:
+def network_builder(front: FrontEnd, labels: int, config: SegmentingConfig, repeats: bool) -> Callable[[], Network]:
     sizes, reductions = (front.num_features, labels, config.encoder, config.model), tuple(front.reductions)
     return lambda: with_precision(
         Network(*sizes, reductions=reductions, repeats=repeats, rngs=nnx.Rngs(config.seed)), config.precision
     )
 
 
-@functools.partial(jax.jit, static_argnames="decoding")
+@functools.partial(jax.jit, static_argnames=("decoding", "rules"))
 def _query(
-    network: Network, features: Float[Array, "B T F"], lengths: Int[Array, " B"], decoding: str
+    network: Network, features: Float[Array, "B T F"], lengths: Int[Array, " B"], decoding: str, rules: Rules
 ) -> tuple[Int[Array, "B T"], Bool[Array, "B T"], Float[Array, "B T labels"]]:
-    """The fields of `Decoded`."""
-    potentials = network(features, lengths)
+    """The fields of `Decoded`. Only a whole path is sure to keep to shortest durations."""
+    potentials = rules.constrain(network(features, lengths))
     probabilities = crf.marginals(potentials, lengths=lengths).frame
-    path = crf.viterbi(potentials, lengths=lengths) if decoding == "best_path" else None
+    path = crf.viterbi(potentials, lengths=lengths) if decoding == "best_path" or rules.shortest else None
     labels = probabilities.argmax(-1) if path is None else path.labels
     starts = path.starts if path is not None and network.repeats else jnp.diff(labels, prepend=UNKNOWN) != 0
     return labels, starts, jnp.exp(frame_log_softmax(potentials)) if decoding == "by_vote" else probabilities
 
 
-def _voted(decoded: Decoded, values: Float[np.ndarray, "T V"]) -> Decoded:
+def _voted(decoded: Decoded, values: Float[np.ndarray, "T V"], rules: Rules = _NO_RULES) -> Decoded:
     """Each run gets the label that its frames favour. A long event is one example to the CRF, but many to them."""
     first, seen = np.flatnonzero(decoded.starts), ~np.isnan(values).all(1, keepdims=True)
     votes = np.add.reduceat(np.where(seen, decoded.probabilities, 0), first)
-    labels = np.repeat(
-        np.where(votes.any(1), votes.argmax(1), decoded.labels[first]), np.diff(first, append=len(values))
-    )
+    lengths = np.diff(first, append=len(values))
+    votes = np.where(rules.allow(lengths, votes.shape[1]), votes, 0)
+    labels = np.repeat(np.where(votes.any(1), votes.argmax(1), decoded.labels[first]), lengths)
     return Decoded(labels, np.diff(labels, prepend=UNKNOWN) != 0, decoded.probabilities)
 
 

@@ -65,6 +65,10 @@ class FrontEnd(Protocol):
     def num_features(self) -> int: ...
 
     @property
+    def reach(self) -> int:
+        """How many frames to either side a feature may depend on."""
+
+    @property
     def reductions(self) -> Sequence[str]:
         """How each of the first few features is reduced over a segment."""
 

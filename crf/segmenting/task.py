@@ -35,7 +35,8 @@ _Tested = tuple[list[Outcome], list[Outcome]]  # on test data, and on validation
 class Corpus:
     """What a front end has read. `folds` says whether `parts` are folds.
 
-    `as_result` gives a table of segments the columns that the front end's `apply` has.
+    `as_result` gives a table of segments the columns that the front end's `apply` has. `initialise` sets a new
+    model's weights, if they are not to be random.
     """
 
     parts: Parts
@@ -44,6 +45,7 @@ class Corpus:
     fit_front: Callable[[Sequence[Signal]], FrontEnd]
     wording: Wording
     as_result: Callable[[pd.DataFrame], pd.DataFrame] = lambda segments: segments
+    initialise: Callable[[Segmenter], None] | None = None
 
     @property
     def signals(self) -> list[Signal]:
@@ -54,7 +56,7 @@ class SegmentingTask(Task[Config, Signal, Segmenter]):
     """A front end supplies `read`, `corpus_of` and `front_type`."""
 
     metrics_type = SegmentingMetrics
-    front_type: ClassVar[type]
+    front_type: ClassVar[Any]
 
     @abc.abstractmethod
     def corpus_of(self, data: Any) -> Corpus: ...
@@ -87,7 +89,9 @@ class SegmentingTask(Task[Config, Signal, Segmenter]):
 
     def fit(self, fold: Fold[Signal], fitting: Fitting) -> tuple[Segmenter, pd.DataFrame]:
         front, names = self.corpus.fit_front(fold.train), self.corpus.names
-        segmenter, history = fit_segmenter(fold.train, fold.validation, front, names, self.config, fitting)
+        segmenter, history = fit_segmenter(
+            fold.train, fold.validation, front, names, self.config, fitting, self.corpus.initialise
+        )
         history.insert(0, "fold", fold.name)
         return segmenter, history
 

@@ -22,6 +22,7 @@ class TableFront:
     mean: Sequence[float]
     deviation: Sequence[PositiveFloat]
     noise: float
+    reach = 32  # more than it needs, but stored models were decoded in windows with this margin
 
     def __post_init__(self) -> None:
         if {len(self.reductions), len(self.mean), len(self.deviation)} != {len(set(self.columns))}:

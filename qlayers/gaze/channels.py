@@ -28,6 +28,12 @@ def mean_gaze(recording: Recording) -> Float[np.ndarray, "T 2"]:
     return np.column_stack([column(recording, axis) for axis in MEAN_GAZE])
 
 
+def mean_pupil(recording: Recording) -> Float[np.ndarray, " T"]:
+    if "pupil" in recording.channels:
+        return column(recording, "pupil")
+    return _mean_of_eyes(column(recording, "left_pupil"), column(recording, "right_pupil"))
+
+
 def in_degrees(recording: Recording) -> Recording:
     """Converts pixels, if the geometry is known."""
     if recording.in_degrees or recording.screen is None:

@@ -12,6 +12,7 @@ from qlayers.gaze.names import EVENTS
 
 UNKNOWN = -1
 TRACKER = "tracker"  # the coder of a tracker's own events
+_BY_CODES = "--columns.event-codes can say what they mean, as in 1=fixation,2=saccade."
 _SPELLINGS = {"smooth pursuit": "pursuit", "visual intake": "fixation"} | dict.fromkeys(
     ("unknown", "unclassified", "eyesnotfound", "separator", "user event", "-", "n/a", "na", "nan"), ""
 )
@@ -30,12 +31,11 @@ def coded_events(
     return events
 
 
-def worded_events(words: pd.Series, name: str) -> Int8[np.ndarray, " T"]:
+def worded_events(words: pd.Series, name: str, cure: str = _BY_CODES) -> Int8[np.ndarray, " T"]:
     """From the names in `EVENTS`, in any letter case."""
     places, distinct = pd.factorize(words.fillna(""))
     spelt = [_SPELLINGS.get(word, word) for word in (str(word).strip().casefold() for word in distinct)]
     if strange := [word for word in spelt if word and word not in EVENTS]:
-        cure = "--columns.event-codes can say what they mean, as in 1=fixation,2=saccade."
         warn(f"{name} has labels of no known event ({some_of(strange)}), read as unknown. {cure}")
     return np.array([EVENTS.index(word) if word in EVENTS else UNKNOWN for word in spelt], np.int8)[places]
 

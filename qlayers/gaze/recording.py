@@ -33,6 +33,7 @@ class Recording:
         own_units: what positions are unless `in_degrees`: pixels, fractions of the screen, or something else.
         geometry: the fields of `screen` that are known, even if others are not.
         format: what kind of file this was read from.
+        trial: what the file's column of trials calls it, or else its number in the file, from 1.
     """
 
     samples: Float[np.ndarray, "T channels"]
@@ -54,6 +55,7 @@ class Recording:
     own_units: str = PIXELS
     geometry: Mapping[str, float] = dataclasses.field(default_factory=dict)
     format: str = ""
+    trial: str = ""
 
     def __post_init__(self) -> None:
         for label in LABELS:
@@ -146,6 +148,11 @@ Parts = dict[str, list[Recording]]
 
 def is_simulated(recording: Recording) -> bool:
     return recording.format in ("", FRAME) and recording.path.startswith("simulated/")
+
+
+def run_start(recording: Recording) -> float:
+    """BIDS counts from the start of the run, which need not be the first sample."""
+    return recording.run_start if isinstance(recording, Exported) else 0.0
 
 
 def keys_of(recording: Recording) -> dict[str, Any]:

@@ -87,6 +87,19 @@ def restore_model(folder: Path, model: Model | Callable[[], Model]) -> Model:
     return filled
 
 
+def save_weights(file: Path, model: nnx.Module) -> None:
+    """As one file, for a model that comes with the package."""
+    with replacing(file, binary=True) as stream:
+        np.savez_compressed(stream, **jax.device_get(_by_name(nnx.state(model))))
+
+
+def restore_weights(file: Path, build: Callable[[], Model]) -> Model:
+    model = jax.eval_shape(build)
+    with _if_damaged(file, "Install the package again."), np.load(file) as arrays:
+        nnx.update(model, _like(nnx.state(model), arrays))
+    return model
+
+
 def save_arrays(folder: Path, arrays: Any) -> None:
     """Stores a dataclass of NumPy arrays, whose shapes need not be known to open it."""
     folder.mkdir(exist_ok=True)

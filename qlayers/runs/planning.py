@@ -16,7 +16,7 @@ from qlayers.runs.config import IN_MEMORY
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.job import Job, Mode, numbered_folders, sources_of
 from qlayers.runs.recipes import Config, find_recipe, resolve_config
-from qlayers.runs.resuming import refuse_other_config
+from qlayers.runs.resuming import newer_fields, refuse_other_config
 
 
 def plan_job(
@@ -58,7 +58,8 @@ def plan_job(
 
     given = {field_name(field): value for field, value in flatten(settings or {}).items()}
     frames = {field: given[field] for field in config_type.table_fields if isinstance(given.get(field), pd.DataFrame)}
-    config = resolve_config(config_type, recipe_file, given | dict.fromkeys(frames, IN_MEMORY), default)
+    overrides = (newer_fields(config_type, folder) if resume else {}) | given | dict.fromkeys(frames, IN_MEMORY)
+    config = resolve_config(config_type, recipe_file, overrides, default)
     if config.goes_on_by_itself and not resume and not overwrite:
         sources = sources_of(data, table)
         # Without a path or a folder to go by, an earlier run may well be of other data.

@@ -64,17 +64,30 @@ class Report:
     def write(self, folder: RunFolder, headline: str, config_file: Path) -> None:
         """`metrics.json` comes last, since it marks a finished run."""
         folder.write_table("predictions.csv", self.predictions, exact=self.exact)
-        page = _template().render(
-            title=self.title,
-            headline=headline,
-            sections=self.sections,
-            notes=self.metrics["notes"],
-            simulated=folder.simulated,
-            config=read_text(config_file),
-            image=lambda plot: _image(plot, folder.simulated),
+        page = as_page(
+            self.title, headline, self.sections, self.metrics["notes"], folder.simulated, read_text(config_file)
         )
         write_text(folder.path / "report.html", page)
         folder.write_json("metrics.json", self.metrics)
+
+
+def as_page(
+    title: str,
+    headline: str,
+    sections: Sequence[ReportSection],
+    notes: Sequence[str],
+    simulated: bool,
+    config: str = "",
+) -> str:
+    return _template().render(
+        title=title,
+        headline=headline,
+        sections=sections,
+        notes=notes,
+        simulated=simulated,
+        config=config,
+        image=lambda plot: _image(plot, simulated),
+    )
 
 
 @functools.cache

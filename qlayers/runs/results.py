@@ -11,20 +11,27 @@ from qlayers.runs.folder import RunFolder
 
 
 def refuse_to_replace(
-    target: Path, columns: Sequence[str], *, inputs: Sequence[object], run: Path, overwrite: bool
+    target: Path,
+    columns: Sequence[str],
+    *,
+    inputs: Sequence[object],
+    run: Path | None,
+    overwrite: bool,
+    former: Sequence[str] = (),
 ) -> None:
-    """Only an earlier result, which has the same `columns`, is replaced unasked. Inputs and the run never are."""
-    if not target.exists() and not RunFolder(run).owns(target):
+    """Only an earlier result, with `columns` or the `former` ones, is replaced unasked. Inputs and the run never."""
+    in_run = run is not None and RunFolder(run).owns(target)
+    if not target.exists() and not in_run:
         return
     if (
         not target.is_file()
         or any(isinstance(each, Path) and each.exists() and target.samefile(each) for each in inputs)
-        or RunFolder(run).owns(target)
+        or in_run
     ):
         raise InputError("this is the data, part of the run or no plain file. Give another file as --out.", target)
     with target.open("rb") as stream:
         header = stream.readline(1000).strip().replace(b"\t", b",").removesuffix(b",model_trained_on")
-    if not overwrite and target.stat().st_size and header != ",".join(columns).encode():
+    if not overwrite and target.stat().st_size and header not in (",".join(e).encode() for e in (columns, former) if e):
         raise InputError("this file exists. Give another --out, or add --overwrite.", target)
 
 

@@ -8,11 +8,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from qlayers.files.errors import InputError, some_of
 from qlayers.files.sections import flatten
+from qlayers.files.settings_files import read_toml
 from qlayers.files.text import read_text, write_text
 from qlayers.runs.config import RunConfig
 from qlayers.runs.folder import RunFolder
@@ -57,6 +59,13 @@ class Fingerprint:
             given.write_table("split.csv", self._split)
             now, before = (Counter(read_text(each.path / "split.csv").splitlines()) for each in (given, folder))
         return _listed(now=[*map(repr, now - before)], before=[*map(repr, before - now)])
+
+
+def newer_fields(config_type: type[RunConfig], folder: RunFolder) -> dict[str, Any]:
+    """Those that a stored run predates, as they were for it. A recipe may have set them since."""
+    stated = flatten(read_toml(folder.config_file))
+    meant = flatten(resolve_config(config_type, folder.config_file, {}).model_dump(mode="json"))
+    return {field: value for field, value in meant.items() if field not in stated}
 
 
 def refuse_other_config(config: RunConfig, folder: RunFolder) -> None:

@@ -138,6 +138,7 @@ class Rows:
                 {label: words[label][index] for label in LABELS if label in words},
                 {**self.geometry, **{name: float(size[index]) for name, size in sizes.items() if size[index] > 0}},
                 bool(idle[index]),
+                words["trial"][index] if "trial" in words else "",
             )
             for index, first in enumerate(timed.firsts)
         ]

@@ -33,6 +33,7 @@ class Block(NamedTuple):
     labels: Mapping[str, str] = {}
     geometry: Mapping[str, float] = {}
     between_trials: bool = False
+    trial: str = ""
 
 
 class _Span(NamedTuple):
@@ -68,7 +69,7 @@ class Sitting:
         elif idle := len(self.whole.samples) - sum(span.stop - span.first for span in spans):
             which = "whose trial or stimulus is empty, or whose labels last one row"
             left_out(f"{counted(idle, 'sample')} of {self.whole.path} {which}.")
-        trials = [self._rows(span) for span in spans]
+        trials = [self._rows(span, str(number)) for number, span in enumerate(spans, 1)]
         if lost := [f"{trial.start:.1f} s" for trial in trials if not trial.has_gaze]:
             left_out(f"{counted(len(lost), 'trial')} of {self.whole.path} without gaze, at {some_of(lost)}.")
         if len(lost) == len(trials):
@@ -169,7 +170,7 @@ class Sitting:
             raise InputError(f"no message {flag}s a trial with {pattern!r}. {found}. {cure}", file)
         return spans
 
-    def _rows(self, span: _Span) -> Recording:
+    def _rows(self, span: _Span, number: str = "") -> Recording:
         firsts = np.searchsorted(self._firsts, [span.first, span.stop - 1], "right")
         blocks = self.blocks[firsts[0] - 1 : firsts[1]]
         shared = {
@@ -182,6 +183,7 @@ class Sitting:
             origin=self._origin(blocks[0]),
             rate=min(block.rate for block in blocks),
             geometry=blocks[0].geometry or self.whole.geometry,
+            trial=(all(block.trial == blocks[0].trial for block in blocks) and blocks[0].trial) or number,
             **labels,
         )
 

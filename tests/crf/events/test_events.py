@@ -11,7 +11,6 @@ from sklearn.metrics import f1_score
 
 from crf import events
 from crf.cli import apply_scrf, train_scrf
-from crf.events.front import as_signal
 from crf.events.simulator import CODER, simulate_events
 from crf.segmenting.segmenter import _voted
 from qlayers import InputError, gaze
@@ -94,7 +93,7 @@ def test_several_files_and_recordings_are_labelled_in_one_call(run, people):
 
 
 def test_windows_give_what_one_pass_over_the_whole_recording_does(run):
-    signal = as_signal(simulate_events(1, 40, 250, seed=6).recordings[0], 250)
+    signal = run.model.front.signal(simulate_events(1, 100, 250, seed=6).recordings[0])
     (windowed,), whole = run.model.segment([signal]), _voted(*run.model._decode([signal.values]), signal.values)
     assert_array_equal(windowed.labels[signal.present], whole.labels[signal.present])
     assert_allclose(windowed.probabilities[signal.present], whole.probabilities[signal.present], atol=1e-3)

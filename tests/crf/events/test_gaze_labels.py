@@ -5,13 +5,15 @@ from scipy.io import loadmat, savemat
 
 from crf import events
 from crf.events.front import as_signal
-from crf.events.table import across_gaps, event_table
+from crf.events.gaps import across_gaps
+from crf.events.table import event_table
 from crf.segmenting.labelling import Labelling
 from qlayers import InputError, InputWarning
 from qlayers.gaze.labels import EVENTS
 from qlayers.gaze.loading.datasets import read_dataset
 from qlayers.gaze.names import MEAN_GAZE
 from qlayers.gaze.recording import Recording
+from qlayers.gaze.screen import Screen
 from tests.gazecom_files import HEADER
 
 CODERS = "".join(f"@ATTRIBUTE handlabeller{coder} INTEGER\n" for coder in ("1", "2", "_final"))
@@ -122,3 +124,24 @@ def test_a_fixation_does_not_get_the_velocity_of_the_saccade_beside_it():
     signal = as_signal(recording, 1000)
     table = event_table(recording, signal, across_gaps(Labelling(labels, x < 0, x), signal, names), names)
     assert_allclose(table[["amplitude", "peak_velocity"]], [[0, 0], [4, 200], [0, 0]], atol=0.01)
+
+
+def test_positions_come_in_the_files_units_and_in_degrees():
+    """A pixel is a millimetre, 500 mm away, so 500 pixels from the centre are 45°."""
+    samples = np.array([[1000, 500, 3], [1000, 1000, 5], [1000, 1000, 9], [500, 750, 9], [500, 500, 4]], np.float32)
+    screen, labels = Screen(1000, 1000, 1000, 1000, 500), np.array([0, 0, 1, 1, 0])
+    recording = Recording(samples, ("x", "y", "pupil"), 100, "a", "s", session="2", trial="7", screen=screen)
+    labelling = Labelling(labels, np.diff(labels, prepend=-1) != 0, np.ones(5))
+    fixation, saccade, _ = event_table(recording, as_signal(recording, 100), labelling, EVENTS).to_dict("records")
+    assert [fixation[key] for key in ("x", "y", "x_deg", "y_deg", "dispersion", "pupil")] == [
+        1000,
+        750,
+        45,
+        22.5,
+        45,
+        4,
+    ]
+    assert [saccade[f"{edge}_{axis}"] for edge in ("start", "end") for axis in "xy"] == [1000, 1000, 500, 500]
+    assert [saccade[key] for key in ("start_x_deg", "end_y_deg", "direction")] == [45, 0, -135]
+    assert (saccade["session"], saccade["trial"], saccade["units"]) == ("2", "7", "pixels")
+    assert np.isnan([fixation["direction"], fixation["start_x"], saccade["x"], saccade["pupil"]]).all()

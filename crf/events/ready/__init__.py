@@ -1,0 +1,1 @@
+"""The ready event detector: its weights, and how they are made."""

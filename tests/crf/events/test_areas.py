@@ -1,0 +1,97 @@
+"""The measures of areas, on sequences that were worked out on paper."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from crf import events
+from crf.cli import apply_scrf
+from qlayers import InputError, InputWarning
+from tests.crf.events.test_ready_detector import staircase, write_csv
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+NAN = np.nan
+WORDS = pd.DataFrame(
+    {
+        "stimulus": "s1",
+        "area": list("ABCDE"),
+        "left": range(0, 500, 100),
+        "top": 0,
+        "right": range(100, 600, 100),
+        "bottom": 50,
+    }
+)
+
+
+def reading(words, milliseconds, stimulus="s1", trial=1, begins=10.0):
+    """A fixation in the middle of each word, or off the line for a dash, and a saccade of 20 ms after it."""
+    durations = np.ravel([(each / 1000, 0.02) for each in milliseconds])
+    x = np.ravel([(900 if word == "-" else 50 + 100 * "ABCDE".index(word), NAN) for word in words])
+    onsets, kinds = begins + np.cumsum(durations) - durations, ["fixation", "saccade"] * len(words)
+    table = pd.DataFrame({"onset": onsets, "duration": durations, "trial_type": kinds, "x": x, "y": 25 + 0 * x})
+    return table.assign(path="a", stimulus=stimulus, trial=trial, trial_onset=begins, units="pixels")
+
+
+def measures(table):
+    return table.set_index("area").loc[:, "fixation_count":].astype(float)
+
+
+def test_a_sentence_with_a_skip_and_two_regressions():
+    found = events.measure_areas(reading("AACBCCDADD", [200, 100, 250, 150, 120, 80, 300, 110, 90, 60]), WORDS)
+    expected = [
+        # count, visits, time to first, first, first pass, go-past, total, skipped, regressions in, out
+        [3, 2, 0.00, 0.20, 0.30, 0.30, 0.41, 0, 1, 0],
+        [1, 1, 0.61, 0.15, 0.15, 0.15, 0.15, 1, 1, 0],
+        [3, 2, 0.34, 0.25, 0.25, 0.60, 0.45, 0, 0, 1],
+        [3, 2, 1.02, 0.30, 0.30, 0.56, 0.45, 0, 0, 1],
+        [0, 0, NAN, NAN, NAN, NAN, 0.00, 1, 0, 0],
+    ]
+    np.testing.assert_allclose(measures(found), expected)
+
+
+def test_a_look_away_ends_a_visit_but_hides_no_regression():
+    found = measures(events.measure_areas(reading("B-B-A", [100, 200, 300, 400, 500]), WORDS))
+    assert found.loc["B"].tolist() == [2, 2, 0, 0.1, 0.1, 1.5, 0.4, 0, 0, 1] and found["regressions_in"]["A"] == 1
+
+
+def test_trials_stay_apart_and_one_without_areas_is_named():
+    table = pd.concat([reading("AB", [100, 200]), reading("BA", [300, 400], "S1", 2, 20), reading("A", [50], "s9", 3)])
+    with pytest.warns(InputWarning, match="no areas for 1 trial, of s9"):
+        found = events.measure_areas(table, WORDS[:2])
+    assert found[["trial", "area", "total_duration", "time_to_first_fixation"]].to_numpy().tolist() == [
+        *(["1", "A", 0.1, 0], ["1", "B", 0.2, 0.12]),
+        *(["2", "A", 0.4, 0.32], ["2", "B", 0.3, 0]),
+    ]
+
+
+def test_areas_may_overlap_have_several_parts_and_share_an_edge():
+    Path("areas.csv").write_text(
+        "My areas\n\nName;X;Y;Width;Height\nall;0;0;500;50\n=ends;0;0;50,0;50\n=ends;450;50;50;-50\n"
+    )
+    reading("ACE", [100, 200, 400]).to_csv("events.tsv", sep="\t", na_rep="n/a", index=False)
+    assert events.measure_areas("events.tsv", "areas.csv", out="out.csv")["total_duration"].tolist() == [0.7, 0.4]
+    assert ",'=ends," in Path("out.csv").read_text()
+
+
+def test_areas_that_cannot_be_meant_are_refused_or_doubted():
+    table = reading("AB", [100, 200])
+    for areas, said in [
+        (WORDS.assign(stimulus="other"), r"no area is of a stimulus in the data \(s1\)"),
+        (WORDS.assign(bottom=0), "row 0: the rectangle has no width or no height"),
+        (WORDS.drop(columns="right"), "areas need the columns"),
+    ]:
+        with pytest.raises(InputError, match=said):
+            events.measure_areas(table, areas)
+    with pytest.warns(InputWarning, match="no fixation lies in any area.*pixels"):
+        events.measure_areas(table, WORDS.assign(bottom=0.5))
+
+
+def test_the_command_writes_them_beside_the_events():
+    Path("areas.csv").write_text("area,left,top,right,bottom\nwest,-20,0,-5,5\neast,-5,0,20,5\n")
+    data = [*write_csv("a.csv", staircase()), "--columns.units=degrees"]
+    apply_scrf([*data, "--out=events.tsv", "--areas=areas.csv", "--areas-out=measures.csv"])
+    found = pd.read_csv("measures.csv")
+    assert found["fixation_count"].tolist() == [3, 5]
+    assert found["time_to_first_fixation"].tolist() == pytest.approx([0, 3.04], abs=0.02)
