@@ -32,7 +32,7 @@ def degraded(
     """The frames stay. `sampled` marks those that a sample of the tracker falls on: the rest are interpolated."""
     frames, seen = np.arange(len(gaze)), np.isfinite(gaze)
     places: Float[np.ndarray, " N"] = frames[sampled | ~seen].astype(float)
-    if sampled[seen].all() and rate > LOWEST_RATE and rng.random() < 0.55:
+    if sampled[seen].all() and rate > LOWEST_RATE and rng.random() < 0.6:
         spacing = rate / log_uniform(rng, LOWEST_RATE, rate)
         places, rate = np.arange(rng.uniform(0, spacing), len(gaze) - 1, spacing), rate / spacing
     if len(places) < 2:
@@ -67,6 +67,8 @@ def _noise(count: int, rate: float, rng: np.random.Generator) -> Trace:
         noise *= 0.7 / np.sqrt(rng.gamma(freedom := rng.uniform(1, 3), 1 / freedom, count))
     if rng.random() < 0.3:  # better in some parts of the screen than in others
         noise *= np.exp(0.5 * wandering(rng, count, 0.4 * rate).real)
+    if rng.random() < 0.35:  # slow, as from a moving head
+        noise += rng.uniform(0, 0.7) * wandering(rng, count, log_uniform(rng, 0.02, 0.2) * rate)
     if rng.random() < 0.15:
         noise += (rng.random(count) < rng.uniform(0, 3) / rate) * complex_normal(rng, count) * rng.uniform(2, 10)
     stretch = rng.lognormal(0, 0.25)

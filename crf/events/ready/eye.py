@@ -43,13 +43,17 @@ class Eye:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
-        inertia = rng.choice([rng.uniform(0, 0.3), rng.uniform(0.4, 1.1)], p=[0.3, 0.7])
+        inertia = rng.choice([rng.uniform(0, 0.3), rng.uniform(0.4, 1.25)], p=[0.3, 0.7])
         return cls(
-            rng.lognormal(0, 0.14), inertia, rng.uniform(26, 48), rng.uniform(0.22, 0.55), log_uniform(rng, 0.03, 0.14)
+            rng.lognormal(-0.06, 0.15),
+            inertia,
+            rng.uniform(26, 48),
+            rng.uniform(0.22, 0.55),
+            log_uniform(rng, 0.03, 0.14),
         )
 
     def saccade(self, jump: complex, noise: float, rng: np.random.Generator) -> Piece:
-        """`noise` is the speed at which a still eye seems to move. The coder sees nothing that drowns in it."""
+        """`noise` is the speed under which the coder sees no movement."""
         size = abs(jump)
         seconds = self.slowness * rng.lognormal(0, 0.13) * (0.011 + 0.0035 * size**0.5 + 0.0018 * size)
         flight = max(4, round(seconds * RATE))
@@ -95,7 +99,7 @@ def _coded(velocity: Trace, flight: int, noise: float) -> Int8[np.ndarray, " lab
     """A saccade ends where it stops or turns back. What swings fast enough after that is its oscillation."""
     speed = np.abs(velocity + np.append(velocity[1:], 0)) / 2
     peak = int(speed[: flight + 5].argmax())
-    first = int(np.argmax(speed > min(14 + 1.2 * noise, speed[peak] / 2)))
+    first = int(np.argmax(speed > min(13 + 1.6 * noise, speed[peak] / 2)))
     ahead = np.abs(velocity[1:])  # of the step that follows each sample
     turns = (ahead < np.roll(ahead, -1)) & (ahead < 0.25 * speed[peak])
     stopped = (ahead < 1.2 * noise) | turns | (velocity.real[1:] < -2 * noise)

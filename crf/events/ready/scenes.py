@@ -17,6 +17,7 @@ SECONDS = 8
 _COUNT = SECONDS * RATE
 _SHARES = {"simulated": 0.7, "irf": 0.12, "gazebase": 0.13, "hmr": 0.05}
 _SHORTEST_PURSUIT = 0.7  # degrees; a coder takes less for drift
+_FINEST, _COARSEST = 3.5, 12.5  # degrees a second that a coder overlooks
 
 
 def scenes(sets: Sets, count: int, seed: int) -> Iterator[Recording]:
@@ -25,17 +26,17 @@ def scenes(sets: Sets, count: int, seed: int) -> Iterator[Recording]:
     for number in range(count):
         rng = np.random.default_rng((seed, number))
         source, rate = rng.choice(list(_SHARES), p=list(_SHARES.values())), float(RATE)
+        has_real_noise = source != "hmr" and rng.random() < 0.25
         if source == "simulated":
-            noise = _fine_noise(rng)
-            gaze, labels = _viewing(blinks, min(np.median(np.abs(noise[2:] - noise[:-2])) * RATE / 2 + 2, 12.5), rng)
+            noise = np.zeros(_COUNT, complex) if has_real_noise else _fine_noise(rng)
+            gaze, labels = _viewing(blinks, _COARSEST if has_real_noise else _unseen_speed(noise), rng)
+            gaze = gaze + noise
         else:
             gaze, labels = _excerpt(getattr(sets, source), rng)
             if source != "hmr":
                 gaze, labels = _set_moving(Labelled(gaze, labels), rng)
-        if source != "hmr" and rng.random() < 0.25:
+        if has_real_noise:
             (gaze, labels), rate = _through(sets.noises[rng.integers(len(sets.noises))], Labelled(gaze, labels), rng)
-        elif source == "simulated":
-            gaze = gaze + noise
         samples, name = np.column_stack([gaze.real, gaze.imag]).astype(np.float32), f"{source}-{number}"
         yield Recording(samples, MEAN_GAZE, rate, name, name, in_degrees=True, events={CODER: labels})
 
@@ -114,7 +115,12 @@ def _drift(count: int, speed: float, rng: np.random.Generator) -> Trace:
 def _fine_noise(rng: np.random.Generator) -> Trace:
     """That of a good tracker, which filters."""
     smooth = scipy.ndimage.gaussian_filter1d(wandering(rng, _COUNT, log_uniform(rng, 0.5, 10)), rng.uniform(0.3, 1.2))
-    return log_uniform(rng, 0.006, 0.07) * (smooth + log_uniform(rng, 0.05, 0.5) * complex_normal(rng, _COUNT))
+    return log_uniform(rng, 0.008, 0.1) * (smooth + log_uniform(rng, 0.05, 0.5) * complex_normal(rng, _COUNT))
+
+
+def _unseen_speed(noise: Trace) -> float:
+    """Under this a coder sees no movement, so the oscillations of a finer tracker are marked for longer."""
+    return float(np.clip(1.7 * np.median(np.abs(noise[2:] - noise[:-2])) * RATE / 2 - 2, _FINEST, _COARSEST))
 
 
 def _blinks(recordings: list[Labelled]) -> list[Trace]:
