@@ -118,7 +118,7 @@ def main() -> None:
     )
     print("| F1 of fixation, saccade, pursuit | per sample | over events |\n|---|---|---|")
     for method in options.only:
-        settings = {"training.steps": options.steps}
+        settings = {"training.steps": options.steps, "inputs.any_tracker": False}  # the rules' own frames
         if method in NETWORKS:
             recipe, own = NETWORKS[method]
             scores = trained(

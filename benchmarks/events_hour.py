@@ -2,7 +2,7 @@
 
 python benchmarks/events_hour.py [--model DIR] [--hours N]
 
-Without a model, it trains the `events` recipe for a few steps: the time does not depend on the weights.
+Without a model, it times the ready detector.
 """
 
 import argparse
@@ -47,10 +47,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_recording(folder / "hour.csv", options.hours)
-        model = options.model or folder / "model"
-        if options.model is None:
-            run(folder / "cache", "train_scrf", "--config", "events", "--training.steps", 100, "--out", model)
-        arguments = "--model", model, "--data", folder / "hour.csv", "--out", folder / "events.tsv"
+        model = ("--model", options.model) if options.model else ()
+        arguments = *model, "--data", folder / "hour.csv", "--out", folder / "events.tsv"
         for state in ("empty", "filled"):
             runs = [run(folder / f"cache{turn}", "apply_scrf", *arguments) for turn in range(3)]
             seconds, memory = np.transpose(runs)

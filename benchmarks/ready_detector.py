@@ -58,8 +58,8 @@ def lund(folder: Path, kinds: Sequence[str]) -> dict[str, list[gaze.Recording]]:
     }
 
 
-def gazecom(folder: Path, part: str) -> list[gaze.Recording]:
-    videos = pd.read_csv(folder / "splits.csv").query("split == @part")["stimulus"]
+def gazecom(folder: Path, parts: Sequence[str]) -> list[gaze.Recording]:
+    videos = pd.read_csv(folder / "splits.csv").query("split in @parts")["stimulus"]
     return [in_degrees(each) for each in gaze.read([folder / video for video in videos], even=False)]
 
 
@@ -72,7 +72,7 @@ def truth_of(recordings: Sequence[gaze.Recording], coder: str) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--validation", action="store_true", help="Lund's dots and videos, and GazeCom's validation")
+    parser.add_argument("--validation", action="store_true", help="Lund's dots and videos, and GazeCom's other videos")
     parser.add_argument("--only", nargs="*", choices=["ready", *RULES], default=["ready", *RULES])
     parser.add_argument("--model", nargs="+", type=Path, default=[], help="run folders to score too")
     options = parser.parse_args()
@@ -95,7 +95,7 @@ def main() -> None:
             [[cohen_kappa_score(truth[scored] == name, own == name) for name in names] for own in found],
         )
 
-    videos = gazecom(options.data / "gazecom", "validation" if options.validation else "test")
+    videos = gazecom(options.data / "gazecom", ["train", "validation"] if options.validation else ["test"])
     truth, labelled = truth_of(videos, "handlabeller_final"), [detect(videos) for detect in detectors.values()]
     for row, unscored in (("GazeCom", [""]), ("GazeCom without its noise", ["", "noise"])):
         kept = [(own, ~np.isin(truth, unscored) & (own != "pso")) for own in labelled]

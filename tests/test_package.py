@@ -37,6 +37,7 @@ def test_the_wheel_holds_the_code_recipes_and_template_and_nothing_else(wheel):
     }
     recipes = {f"qlayers/configs/{file.name}" for file in (ROOT / "configs").glob("*.toml")}
     others = {"qlayers/py.typed", "crf/py.typed", "qlayers/runs/report.html.jinja"}
+    others |= {"crf/events/ready/weights.npz", "crf/events/ready/recipe.toml"}
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == code | recipes | others
     assert any(name.endswith("/LICENSE") for name in wheel.namelist())
 
@@ -64,4 +65,6 @@ def test_the_sdist_can_be_tested_and_documented_and_holds_no_data(built):
         files = [Path(*Path(name).parts[1:]) for name in archive.getnames()]
     assert {"tests/conftest.py", "docs/conf.py", "Makefile", "CITATION.cff"} <= {file.as_posix() for file in files}
     sources = {"", ".py", ".pyi", ".typed", ".jinja", ".toml", ".md", ".svg", ".ipynb", ".cff"}
-    assert [file for file in files if file.suffix not in sources and file.parts[0] != "tests"] == []
+    assert [file for file in files if file.suffix not in sources and file.parts[0] != "tests"] == [
+        Path("crf/events/ready/weights.npz")
+    ]

@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 
 from crf import signals
+from crf.events.config import EventsConfig
 from qlayers import biometrics
+from qlayers.files.sections import flatten
 from qlayers.runs.folder import FORMAT_VERSION
+from qlayers.runs.planning import plan_job
 from tests.stored.asking import answer, load, recording
 
 pytestmark = pytest.mark.filterwarnings("ignore::qlayers.InputWarning")
@@ -51,3 +54,10 @@ def test_a_stored_gallery_still_enrols_and_forgets():
 def test_a_stored_checkpoint_resumes(monkeypatch):
     monkeypatch.setattr("qlayers.runs.loop._step", None)  # it was stopped after its last step
     assert_same(signals.train(out="stopped", resume=True).predictions, "stopped.csv")
+
+
+def test_a_run_resumes_under_its_recipe_though_that_has_gained_a_field():
+    stored = load(Path("runs/events")).config
+    settings = {field: value for field, value in flatten(stored.model_dump()).items() if field != "inputs.any_tracker"}
+    job = plan_job(EventsConfig, "events", None, splits=None, settings=settings, out="runs/events", resume=True)
+    assert job.config == stored
