@@ -9,7 +9,6 @@ from typing import Any
 
 from crf.tasks import TASKS, all_recipes, package_of, task_of_run, task_to_train
 from qlayers.files.errors import InputError, counted, only_if
-from qlayers.files.messages import noting
 from qlayers.files.paths import given_path
 from qlayers.files.sections import flag_of
 from qlayers.gaze.settings import GazeSettings
@@ -20,7 +19,7 @@ from qlayers.runs.flags import Parser, add_progress_flag, add_reading_flags, giv
 # For a task's `apply` or `score`.
 _OPTIONS = (
     *("out", "overwrite", "use", "per_sample", "config", "settings", "order"),
-    *("leave_out", "shortest", "report", "intervals", "coder"),
+    *("leave_out", "shortest", "report", "areas", "areas_out", "intervals", "coder"),
 )
 
 
@@ -45,22 +44,14 @@ def apply_scrf(arguments: Sequence[str] | None = None) -> None:
         _refuse_clashes(parsed, name)
         with applying(package := package_of(name), parsed, sys.stderr):
             function = package.score if parsed.score else package.apply
-            options = _options_for(function, name, parsed)
-            if parsed.areas is not None:
-                from crf.events.areas import read_areas
-
-                with noting(quiet=True):
-                    read_areas(parsed.areas)  # a fault in it should not wait for the labelling
-            table = function(run=parsed.model, **options)
-            if parsed.score:
-                print(table.to_string(index=False, na_rep=""), f"Scores: {_whole(parsed.out)}", sep="\n")
-                return
-            print(_summary(table, name, parsed))
-            if parsed.report is not None:
-                print(f"Report: {_whole(parsed.report)}")
-            if parsed.areas is not None:
-                measures = package.measure_areas(table, parsed.areas, out=parsed.areas_out, overwrite=parsed.overwrite)
-                print(f"Measures, in {counted(len(measures), 'row')} by trial and area: {_whole(parsed.areas_out)}")
+            table = function(run=parsed.model, **_options_for(function, name, parsed))
+        if parsed.score:
+            print(table.to_string(index=False, na_rep=""), f"Scores: {_whole(parsed.out)}", sep="\n")
+            return
+        print(_summary(table, name, parsed))
+        for what, file in (("Report", parsed.report), ("Measures by trial and area", parsed.areas_out)):
+            if file is not None:
+                print(f"{what}: {_whole(file)}")
 
 
 def _apply_parser() -> Parser:
@@ -97,16 +88,8 @@ def _apply_parser() -> Parser:
 
 
 def _refuse_clashes(parsed: argparse.Namespace, name: str) -> None:
-    for option in ("score", "areas", "areas_out"):
-        if name != "events" and getattr(parsed, option):
-            raise InputError(f"this is not for a model of the task {name}. Leave it out.", flag_of(option))
-    if (parsed.areas is None) != (parsed.areas_out is None):
-        raise InputError("--areas and --areas-out go together. Give both.")
-    if parsed.areas is not None:
-        if parsed.per_sample or parsed.score:
-            raise InputError("this needs a row per event. Leave out --per-sample and --score.", "--areas")
-        if _whole(parsed.out) in (_whole(parsed.areas), _whole(parsed.areas_out)):
-            raise InputError("--out, --areas and --areas-out are three files. Give each its own name.")
+    if parsed.score and name != "events":
+        raise InputError(f"this is not for a model of the task {name}. Leave it out.", "--score")
     if (parsed.intervals or parsed.coder) and not parsed.score:
         raise InputError("labels are for scoring. Add --score, or leave them out.")
 

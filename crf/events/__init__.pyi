@@ -1,5 +1,5 @@
 from .applying import apply, detect
-from .areas import measure_areas
+from .area_measures import measure_areas
 from .scoring import score
 from .task import check, load, train
 

@@ -5,16 +5,16 @@ import dataclasses
 import numpy as np
 from jaxtyping import Int8
 
-from crf.events.intervals import CODER, with_intervals
+from crf.events.intervals import CODER, NAMES, OTHER, with_intervals
+from crf.segmenting.sequences import runs_of
 from qlayers.files.errors import InputError, NotTrainableError, counted, only_if, some_of
 from qlayers.files.messages import left_out, note
 from qlayers.files.tables import TableLike
 from qlayers.gaze.channels import mean_gaze
-from qlayers.gaze.labels import EVENTS, TRACKER, UNKNOWN
+from qlayers.gaze.labels import TRACKER, UNKNOWN
 from qlayers.gaze.recording import Dataset, Recording
 
-OTHER = "other"  # all that is no fixation, to a coder who marked nothing else
-NAMES = (*EVENTS, OTHER)
+_LONGEST_OTHER = 1.0  # seconds between fixations; in a longer gap the coder may not have looked
 _PREFERRED_CODERS = ("handlabeller_final", "RA", TRACKER)
 
 
@@ -27,9 +27,12 @@ def coded(dataset: Dataset, wanted: str, intervals: TableLike | None) -> tuple[D
     else:
         dataset, coder = with_intervals(dataset, intervals), CODER
     recordings = _labelled(dataset, coder)
-    if all((known_labels(each, coder) == EVENTS.index("fixation")).all() for each in recordings):
-        note(f"Only fixations are labelled, so what lies between them counts as {OTHER}.")
-        recordings = [dataclasses.replace(each, events={coder: _with_other(each.events[coder])}) for each in recordings]
+    used = {NAMES[label] for each in recordings for label in np.unique(known_labels(each, coder))}
+    movements = used if intervals is None else used - {"blink", "noise"}
+    if len(movements) == 1 and (intervals is not None or used == {"fixation"}):
+        note(f"The only movement that is labelled is {min(movements)}, so what lies between counts as {OTHER}.")
+        longest = _LONGEST_OTHER if "fixation" in used else np.inf
+        recordings = [dataclasses.replace(e, events={coder: _with_other(e, coder, longest)}) for e in recordings]
     return dataclasses.replace(dataset, recordings=recordings), coder
 
 
@@ -38,11 +41,12 @@ def known_labels(recording: Recording, coder: str) -> Int8[np.ndarray, " known"]
     return labels[(labels != UNKNOWN) & np.isfinite(mean_gaze(recording)).all(1)]
 
 
-def _with_other(labels: Int8[np.ndarray, " T"]) -> Int8[np.ndarray, " T"]:
-    """Before the first fixation and after the last, the coder may not have looked."""
-    marked = labels != UNKNOWN
-    between = np.logical_or.accumulate(marked) & np.logical_or.accumulate(marked[::-1])[::-1]
-    return np.where(between & ~marked, np.int8(NAMES.index(OTHER)), labels)
+def _with_other(recording: Recording, coder: str, longest: float) -> Int8[np.ndarray, " T"]:
+    labels, seconds = recording.events[coder].copy(), recording.seconds
+    for run in runs_of(labels == UNKNOWN):
+        if run.start and run.stop < len(labels) and seconds[run.stop] - seconds[run.start] <= longest:
+            labels[run] = NAMES.index(OTHER)
+    return labels
 
 
 def _choose_coder(dataset: Dataset, wanted: str) -> str:

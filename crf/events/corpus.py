@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from crf.events.adaptive import AdaptiveFront, adaptive_signal
-from crf.events.coding import NAMES, coded, known_labels
+from crf.events.coding import coded, known_labels
 from crf.events.config import EventsConfig
 from crf.events.front import GazeFront, as_signal
+from crf.events.intervals import NAMES
 from crf.events.tuning import require_ready_shape, start_from_ready
 from crf.segmenting.report import Wording
 from crf.segmenting.sequences import Signal

@@ -24,7 +24,7 @@ from crf.segmenting.labelling import Labelling
 from crf.segmenting.segmenter import Segmenter
 from crf.segmenting.sequences import UNKNOWN, Signal
 from crf.segmenting.windows import Decoded
-from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.errors import InputError, counted, only_if, some_of
 from qlayers.files.messages import warn
 from qlayers.files.paths import PathLike
 from qlayers.gaze.channels import in_degrees, mean_gaze
@@ -76,6 +76,10 @@ class Detector:
     def front(self) -> AdaptiveFront | GazeFront:
         assert isinstance(self.model.front, AdaptiveFront | GazeFront)
         return self.model.front
+
+    @property
+    def heading(self) -> str:
+        return f"Model: {self.folder or 'the ready detector'}{only_if(self.simulated, ', trained on simulated data')}."
 
     def find(self, recordings: Sequence[Recording], rules: EventRules) -> list[Found]:
         guesses = _guessed_degrees(recordings) if self.folder is None else {}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int8
 
+from crf.events.table import WHOSE
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import note, warn
 from qlayers.files.tables import Table, TableLike, given_table, read_table
@@ -16,16 +17,20 @@ from qlayers.gaze.labels import EVENTS, UNKNOWN, worded_events
 from qlayers.gaze.recording import Dataset, Recording, run_start
 
 CODER = "intervals"
-_KEYS = ("path", "subject", "stimulus", "session", "trial")
-_STARTS, _ENDS, _LABELS = ("onset", "start"), ("offset", "end"), ("trial_type", "label", "event")
+OTHER = "other"  # all that a coder did not mark, who marked only one kind of event
+NAMES = (*EVENTS, OTHER)
+_STARTS, _ENDS = ("onset", "start"), ("offset", "end")
+_LABELS = ("trial_type", "trial type", "label", "event", "event_type", "event type", "type")
 _SLACK = 0.1  # seconds by which an event may outlast its recording
 
 
 def with_intervals(dataset: Dataset, source: TableLike) -> Dataset:
     """Each recording with the table's labels under `CODER`. A sample is in an event from its onset until its end."""
-    columns = (*_STARTS, "duration", *_ENDS, *_LABELS, *_KEYS)
+    columns = (*_STARTS, "duration", *_ENDS, *_LABELS, *WHOSE)
     table = read_table(given_table(source, "--labels.intervals"), kind="a table of labelled events", optional=columns)
-    table.warn_of_misspelt((_LABELS[0], *_KEYS))
+    lacks = [what for what, names in ((_LABELS[0], _LABELS), ("path", WHOSE)) if not any(e in table for e in names)]
+    if lacks and (others := some_of(filter(None, table.passed_over))):
+        warn(f"{table.name} has no column {' or '.join(lacks)}. If that is one of {others}, rename it.")
     spans, labels = _spans(table), _labels(table)
     rows_of, placed = _rows_of(dataset, table), np.zeros(len(labels), bool)
     reached, recordings = np.zeros(len(labels), bool), []
@@ -44,7 +49,7 @@ def with_intervals(dataset: Dataset, source: TableLike) -> Dataset:
         raise table.error(
             row,
             f"the event from {spans[row, 0]:g} to {spans[row, 1]:g} s lies outside its recording. "
-            "Give seconds from the file's first sample, not milliseconds or the tracker's clock.",
+            "Give seconds from the file's first sample, not milliseconds, the tracker's clock or the trial's.",
         )
     if not named.all():
         lines = some_of(str(table.lines[row]) for row in np.flatnonzero(~named))
@@ -68,16 +73,16 @@ def _labels(table: Table) -> Int8[np.ndarray, " rows"]:
     if (column := next((name for name in _LABELS if name in table), None)) is None:
         note(f"{table.name} has no column trial_type, so each of its rows is a fixation.")
         return np.full(len(table.lines), EVENTS.index("fixation"), np.int8)
-    words = pd.Series(table.text(column)).str.casefold().replace("other", "")
-    labels = worded_events(words, table.name, cure=f"Write one of {', '.join(EVENTS)}.")
+    words = pd.Series(table.text(column)).str.casefold()
+    labels = worded_events(words.replace(OTHER, ""), table.name, cure=f"Write one of {', '.join(EVENTS)}.")
     if (labels == UNKNOWN).all():
         raise InputError(f"no row's {column} is an event. Write one of {', '.join(EVENTS)}.", table.path)
-    return labels
+    return np.where(words == OTHER, np.int8(NAMES.index(OTHER)), labels)
 
 
 def _rows_of(dataset: Dataset, table: Table) -> list[np.ndarray]:
     """For each recording, the rows that name it. An empty cell names all, and a path may lack its folders."""
-    keys = [key for key in _KEYS if key in table]
+    keys = [key for key in WHOSE if key in table]
     by_key = defaultdict(list)
     for row, cells in enumerate(zip(*map(table.text, keys), table.lines, strict=True)):
         by_key[tuple(composed(cell).replace("\\", "/").casefold() for cell in cells[:-1])].append(row)

@@ -25,11 +25,12 @@ class EventRules:
     @classmethod
     def of(cls, model: Segmenter, leave_out: str | Iterable[str], shortest: str | Mapping[str, float] | None) -> Self:
         """Text is as a flag gives it: `pursuit,pso`, and `fixation=0.06,saccade=10ms`."""
-        words = as_list(leave_out) if isinstance(leave_out, str) else list(leave_out)
+        words = as_list(leave_out) if isinstance(leave_out, str) else list(leave_out or ())
         left_out = tuple(sorted({_label(word, model, "--leave-out") for word in words}))
         if len(model.names) - len(left_out) < 2:
             raise InputError(f"two of the model's labels must be left. It has {', '.join(model.names)}.", "--leave-out")
         if isinstance(shortest, str):
+            shortest = re.sub(r"(?<=\d),(?=\d)", ".", shortest)  # a decimal comma
             shortest = dict(pair.partition("=")[::2] for pair in as_list(shortest))
         if not isinstance(shortest or {}, Mapping):
             raise InputError('needs seconds by label, such as {"fixation": 0.06}.', "shortest")

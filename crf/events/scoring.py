@@ -1,22 +1,24 @@
 """Scores a model against a user's own labels, without training."""
 
-import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crf.events.coding import NAMES, OTHER, coded
-from crf.events.detector import Detector, EventsRun
+from crf.events.coding import coded
+from crf.events.detector import Detector, EventsRun, Found
+from crf.events.intervals import NAMES, OTHER
 from crf.events.quality import Quality, warn_of_doubts
 from crf.events.rules import EventRules
 from crf.segmenting.metrics import Agreement
+from crf.segmenting.sequences import UNKNOWN, Signal, runs_of
 from qlayers.files.messages import warn
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.tables import TableLike, given_table
 from qlayers.gaze.channels import mean_gaze
 from qlayers.gaze.loading.given import Data, given_sources, read_given
+from qlayers.gaze.names import EVENTS
 from qlayers.gaze.settings import revised
 from qlayers.runs.results import refuse_to_replace, write_result
 
@@ -64,20 +66,25 @@ def score(
     found = detector.find(dataset.recordings, rules)
     warn_of_doubts(found, [Quality.of(each, names) for each in found])
 
-    signals = [
-        dataclasses.replace(signal, truth=recording.events[coder], present=np.isfinite(mean_gaze(recording)).all(1))
-        for recording, signal, *_ in found
-    ]
-    fixations_alone = any((signal.truth == NAMES.index(OTHER)).any() for signal in signals)
-    meant = [OTHER if fixations_alone and name != "fixation" else name for name in names]
-    lookup = np.array([*map(NAMES.index, meant), NAMES.index(OTHER) if fixations_alone else _NONE])  # last: UNKNOWN
-    agreement = Agreement.of(signals, [lookup[each.labelling.labels] for each in found], _NONE + 1)
+    signals, predictions = zip(*(piece for each in found for piece in _coded_pieces(each, coder)), strict=True)
+    used = {NAMES[label] for signal in signals for label in np.unique(signal.truth[signal.scored])}
+    meant = [OTHER if OTHER in used and name not in used else name for name in names]
+    lookup = np.array([*map(NAMES.index, meant), NAMES.index(OTHER) if OTHER in used else _NONE])  # last: UNKNOWN
+    agreement = Agreement.of(signals, [lookup[each] for each in predictions], _NONE + 1)
     _warn_of_unused(agreement.confusion.sum(0))
     return write_result(target, _table(agreement.scores([*NAMES, "none"])), simulated=detector.simulated)
 
 
+def _coded_pieces(found: Found, coder: str) -> Iterator[tuple[Signal, np.ndarray]]:
+    """Each labelled stretch with the model's labels, so that no event is joined across time that was not coded."""
+    signal, truth = found.signal, found.recording.events[coder]
+    by_row = (signal.frames, signal.onsets, signal.offsets, np.isfinite(mean_gaze(found.recording)).all(1), truth)
+    for rows in runs_of(truth != UNKNOWN):
+        yield Signal(signal.keys, signal.values, *(each[rows] for each in by_row)), found.labelling.labels[rows]
+
+
 def _warn_of_unused(counts: np.ndarray) -> None:
-    for label, name in enumerate(NAMES):
+    for label, name in enumerate(EVENTS):
         if not counts[label].any() and (share := counts[:, label].sum() / counts.sum()) > _WORTH_SAYING:
             cure = f"--leave-out {name} makes it choose among the rest."
             warn(f"the model calls {share:.0%} of the samples {name}, which your labels lack. {cure}")

@@ -26,7 +26,7 @@ def screened(position: Float[np.ndarray, "T 2"], rate: float, *, has_scale: bool
     gaze = position[seen, 0].astype(float) + 1j * position[seen, 1]
     steps = np.abs(np.diff(gaze, prepend=gaze[:1]))
     lengths = np.diff(run_starts(np.cumsum(steps > 0)), append=len(gaze))
-    frozen = np.repeat(lengths >= min(_FROZEN_SECONDS * rate, len(gaze)), lengths)
+    frozen = np.repeat(lengths >= min(_FROZEN_SECONDS * rate, max(2, len(gaze))), lengths)
     wild = pd.Series(steps > _WILD_STEP).rolling(max(5, round(rate)), 1, center=True).mean().to_numpy() > 0.5
     noise = wild & ~frozen
     if (size := _size_if_aimless(gaze[~frozen], rate)) is not None:

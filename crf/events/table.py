@@ -17,7 +17,7 @@ from qlayers.gaze.screen import PIXELS
 
 WHOSE = ("path", "subject", "stimulus", "session", "trial")
 _POINTS = ("x", "y", "start_x", "start_y", "end_x", "end_y")
-# Results of the first release end with these, and programs may count on their places.
+# The first release wrote these alone.
 FIRST_EVENT_COLUMNS = (
     "onset",
     "duration",

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 from flax import nnx
 
-from crf.events.coding import OTHER
 from crf.events.config import EventsConfig
+from crf.events.intervals import OTHER
 from crf.events.ready.weights import CONFIG, ready_model
 from crf.segmenting.segmenter import Segmenter
 from qlayers.files.errors import InputError

@@ -127,10 +127,11 @@ def _query(
     network: Network, features: Float[Array, "B T F"], lengths: Int[Array, " B"], decoding: str, rules: Rules
 ) -> tuple[Int[Array, "B T"], Bool[Array, "B T"], Float[Array, "B T labels"]]:
     """The fields of `Decoded`. Only a whole path is sure to keep to shortest durations."""
-    potentials = rules.constrain(network(features, lengths))
+    potentials = rules.without_left_out(network(features, lengths))
     probabilities = crf.marginals(potentials, lengths=lengths).frame
-    path = crf.viterbi(potentials, lengths=lengths) if decoding == "best_path" or rules.shortest else None
+    path = crf.viterbi(potentials, lengths=lengths) if decoding == "best_path" and not rules.shortest else None
     labels = probabilities.argmax(-1) if path is None else path.labels
+    labels = rules.best_labels(potentials, lengths) if rules.shortest else labels
     starts = path.starts if path is not None and network.repeats else jnp.diff(labels, prepend=UNKNOWN) != 0
     return labels, starts, jnp.exp(frame_log_softmax(potentials)) if decoding == "by_vote" else probabilities
 

@@ -83,6 +83,11 @@ def run_starts(labels: Int[np.ndarray, " N"]) -> Int[np.ndarray, " runs"]:
     return np.flatnonzero(np.diff(labels, prepend=UNKNOWN - 1))
 
 
+def runs_of(mask: Bool[np.ndarray, " N"]) -> list[slice]:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return [slice(first, end) for first, end in edges.reshape(-1, 2).tolist()]
+
+
 def order_of(labels: Int[np.ndarray, " N"]) -> Int[np.ndarray, " L"]:
     known = labels[labels != UNKNOWN]
     return known[run_starts(known)]

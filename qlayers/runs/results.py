@@ -18,6 +18,7 @@ def refuse_to_replace(
     run: Path | None,
     overwrite: bool,
     former: Sequence[str] = (),
+    flag: str = "--out",
 ) -> None:
     """Only an earlier result, with `columns` or the `former` ones, is replaced unasked. Inputs and the run never."""
     in_run = run is not None and RunFolder(run).owns(target)
@@ -28,11 +29,11 @@ def refuse_to_replace(
         or any(isinstance(each, Path) and each.exists() and target.samefile(each) for each in inputs)
         or in_run
     ):
-        raise InputError("this is the data, part of the run or no plain file. Give another file as --out.", target)
+        raise InputError(f"this is the data, part of the run or no plain file. Give another file as {flag}.", target)
     with target.open("rb") as stream:
         header = stream.readline(1000).strip().replace(b"\t", b",").removesuffix(b",model_trained_on")
     if not overwrite and target.stat().st_size and header not in (",".join(e).encode() for e in (columns, former) if e):
-        raise InputError("this file exists. Give another --out, or add --overwrite.", target)
+        raise InputError(f"this file exists. Give another {flag}, or add --overwrite.", target)
 
 
 def write_result(target: Path | None, table: pd.DataFrame, *, simulated: bool) -> pd.DataFrame:

@@ -7,8 +7,8 @@ import scipy
 
 from crf.events.degrading import Trace, complex_normal, log_uniform, wandering
 from crf.events.ready.eye import BLINK, FIXATION, PURSUIT, RATE, SACCADE, Eye, Piece
-from crf.events.ready.sets import Labelled, Noise, Sets, runs_of
-from crf.segmenting.sequences import UNKNOWN
+from crf.events.ready.sets import Labelled, Noise, Sets
+from crf.segmenting.sequences import UNKNOWN, runs_of
 from qlayers.gaze.names import MEAN_GAZE
 from qlayers.gaze.recording import Recording
 

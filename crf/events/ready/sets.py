@@ -12,7 +12,7 @@ from jaxtyping import Bool, Int8
 
 from crf.events.degrading import Trace
 from crf.events.ready.eye import BLINK, FIXATION, PSO, PURSUIT, RATE, SACCADE
-from crf.segmenting.sequences import UNKNOWN
+from crf.segmenting.sequences import UNKNOWN, runs_of
 from qlayers.files.errors import InputError
 from qlayers.gaze.screen import Screen
 
@@ -54,11 +54,6 @@ class Sets:
             [noise for path in files("trackers/validation/*.tsv*") for noise in _validation(path)]
             + [noise for path in files("trackers/tx300/*/*.tsv*") for noise in _tx300(path)],
         )
-
-
-def runs_of(mask: Bool[np.ndarray, " T"]) -> list[slice]:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return [slice(first, end) for first, end in edges.reshape(-1, 2)]
 
 
 def _inside(mask: Bool[np.ndarray, " T"], before: float, after: float) -> Bool[np.ndarray, " T"]:

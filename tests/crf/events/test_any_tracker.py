@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -50,23 +51,27 @@ def test_augmenting_reaches_low_rates_and_much_noise_and_keeps_saccades_in_place
     assert np.nanmedian(np.hypot(*(after - before).T)) == pytest.approx(5, rel=0.05)
 
 
-def test_rules_give_the_best_path_among_those_that_keep_them():
-    rng = np.random.default_rng(0)
-    frame, duration, overrun = rng.normal(size=(1, 8, 3)), rng.normal(size=(2, 3)), rng.normal(size=3)
-    potentials = crf.allow_long_segments(crf.Potentials(frame=frame, duration=duration), overrun)
+@pytest.mark.parametrize("seed", range(4))
+def test_rules_give_the_best_path_among_those_that_keep_them(seed):
+    """The first and the last segment have no limit, and score as if they were long."""
+    rng, rules = np.random.default_rng(seed), Rules((1,), (4, 1, 2))
+    (frame, boundary), duration, overrun = (
+        2 * rng.normal(size=(2, 1, 14, 3)),
+        rng.normal(size=(2, 3)),
+        rng.normal(size=3),
+    )
+    potentials = crf.allow_long_segments(crf.Potentials(frame=frame, boundary=boundary, duration=duration), overrun)
 
     def score(labels):
         runs = [(label, len(list(run))) for label, run in itertools.groupby(labels)]
-        if any(length < (4, 1, 2)[label] for label, length in runs):
+        if any(length < rules.shortest[label] for label, length in runs[1:-1]):
             return -np.inf
-        return frame[0, range(8), labels].sum() + sum(
-            duration[min(n, 2) - 1, c] + max(n - 2, 0) * overrun[c] for c, n in runs
-        )
+        starts = np.flatnonzero(np.diff(labels, prepend=-1))
+        own = frame[0, range(12), labels].sum() + boundary[0, starts, np.array(labels)[starts]].sum()
+        return own + sum(duration[1, label] + (length - 2) * overrun[label] for label, length in runs)
 
-    scores = {labels: score(labels) for labels in itertools.product((0, 2), repeat=8)}
-    ruled = Rules((1,), (4, 1, 2)).constrain(potentials)
-    assert tuple(crf.viterbi(ruled).labels[0].tolist()) == max(scores, key=scores.get)
-    assert crf.log_partition(ruled).item() == pytest.approx(np.logaddexp.reduce(list(scores.values())), rel=1e-5)
+    found = jax.jit(lambda own: rules.best_labels(rules.without_left_out(own), jax.numpy.array([12])))(potentials)
+    assert tuple(found[0, :12].tolist()) == max(itertools.product((0, 2), repeat=12), key=score)
 
 
 @pytest.mark.parametrize(("clear_pursuits", "label"), [(0, 0), (10, 2)])

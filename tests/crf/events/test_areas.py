@@ -66,19 +66,29 @@ def test_trials_stay_apart_and_one_without_areas_is_named():
     ]
 
 
-def test_areas_may_overlap_have_several_parts_and_share_an_edge():
+def test_a_typed_table_with_sizes_repeated_names_and_a_shared_edge():
     Path("areas.csv").write_text(
-        "My areas\n\nName;X;Y;Width;Height\nall;0;0;500;50\n=ends;0;0;50,0;50\n=ends;450;50;50;-50\n"
+        "My areas\n\nName;X;Y;Width;Height\n=the;0;0;50,0;50\ncat;50;0;400;50\n=the;450;50;50;-50\n"
     )
     reading("ACE", [100, 200, 400]).to_csv("events.tsv", sep="\t", na_rep="n/a", index=False)
-    assert events.measure_areas("events.tsv", "areas.csv", out="out.csv")["total_duration"].tolist() == [0.7, 0.4]
-    assert ",'=ends," in Path("out.csv").read_text()
+    with pytest.warns(InputWarning, match="share a name are numbered: =the"):
+        found = events.measure_areas("events.tsv", "areas.csv", out="out.csv")
+    assert found["total_duration"].tolist() == [0, 0.3, 0.4] and not found["regressions_in"].any()
+    assert ",'=the (2)," in Path("out.csv").read_text()
+
+
+def test_words_and_the_phrases_that_hold_them_each_have_their_own_order():
+    phrases = WORDS[:2].assign(area=["AB", "CDE"], left=[0, 200], right=[200, 500])
+    found = measures(events.measure_areas(reading("ABCDEB", [100] * 6), pd.concat([WORDS, phrases])))
+    assert not found["skipped"].any() and found["first_pass_duration"].tolist() == [0.1] * 5 + [0.2, 0.3]
+    assert found["regressions_in"].tolist() == [0, 1, 0, 0, 0, 1, 0]
+    assert found["regressions_out"].tolist() == [0, 0, 0, 0, 1, 0, 1]
 
 
 def test_areas_that_cannot_be_meant_are_refused_or_doubted():
     table = reading("AB", [100, 200])
     for areas, said in [
-        (WORDS.assign(stimulus="other"), r"no area is of a stimulus in the data \(s1\)"),
+        (WORDS.assign(stimulus="other"), "the areas are of other, but the trials of s1"),
         (WORDS.assign(bottom=0), "row 0: the rectangle has no width or no height"),
         (WORDS.drop(columns="right"), "areas need the columns"),
     ]:
@@ -86,12 +96,17 @@ def test_areas_that_cannot_be_meant_are_refused_or_doubted():
             events.measure_areas(table, areas)
     with pytest.warns(InputWarning, match="no fixation lies in any area.*pixels"):
         events.measure_areas(table, WORDS.assign(bottom=0.5))
+    with pytest.warns(InputWarning, match="each area counts for every trial. It ignores image"):
+        events.measure_areas(table, WORDS.rename(columns={"stimulus": "image"}))
 
 
-def test_the_command_writes_them_beside_the_events():
+def test_the_command_writes_them_beside_the_events_and_over_no_input(refusal):
     Path("areas.csv").write_text("area,left,top,right,bottom\nwest,-20,0,-5,5\neast,-5,0,20,5\n")
     data = [*write_csv("a.csv", staircase()), "--columns.units=degrees"]
     apply_scrf([*data, "--out=events.tsv", "--areas=areas.csv", "--areas-out=measures.csv"])
     found = pd.read_csv("measures.csv")
     assert found["fixation_count"].tolist() == [3, 5]
     assert found["time_to_first_fixation"].tolist() == pytest.approx([0, 3.04], abs=0.02)
+    for taken in ("a.csv", "areas.csv", "new.tsv"):
+        said = refusal(apply_scrf, *data, "--out=new.tsv", "--areas=areas.csv", "--areas-out", taken, "--overwrite")
+        assert "--areas-out" in said and not Path("new.tsv").exists()

@@ -39,7 +39,7 @@ def run(tmp_path_factory, people):
     folder = tmp_path_factory.mktemp("events")
     for number, recording in people.items():
         write_gaze(folder / f"S_10{number}_S1_TEX.csv", recording)
-    steps = "--training.steps 200 --training.batch-frames 1024"
+    steps = "--training.steps 300 --training.batch-frames 1024"
     train_scrf(["--data", str(folder), "--out", str(folder / "run"), *f"{SMALL} {steps}".split()])
     return events.load(shutil.move(folder / "run", tmp_path_factory.mktemp("moved")))
 

@@ -69,6 +69,21 @@ def test_the_command_scores_a_coding_of_fixations_alone(capsys):
     assert "event_f1" in capsys.readouterr().out
 
 
+def test_sparse_codings_are_scored_where_they_are():
+    gaze = recording(staircase())
+    saccades = pd.DataFrame({"onset": np.arange(1, 8), "duration": 0.04, "Trial Type": "saccade"})
+    blink = pd.DataFrame({"start": [0.0], "end": [0.004], "label": "blink"})
+    for coding, count in (
+        (saccades, 7),
+        (pd.concat([FIXATIONS.assign(label="fixation"), blink]), 8),
+        (FIXATIONS.drop([3, 4]), 6),
+    ):
+        first = events.score(gaze, intervals=coding).iloc[0]
+        assert first["kappa"] > 0.75 and first["true_events"] == first["predicted_events"] == count
+    with pytest.warns(InputWarning, match="no column trial_type or path. If that is one of kind, rename it"):
+        events.score(gaze, intervals=FIXATIONS.assign(kind="F"))
+
+
 def test_a_label_that_the_coder_never_uses_is_pointed_out():
     unsure = [
         dataclasses.replace(e, events={"me": np.where(own == 2, 0, own)})

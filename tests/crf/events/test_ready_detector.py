@@ -142,7 +142,15 @@ def test_rules_relabel_samples_and_do_not_just_drop_them(rate):
         assert free["duration"][free["trial_type"] == name].min() < seconds
         assert ruled["duration"][ruled["trial_type"] == name].min() >= seconds - 1e-6
     assert "pursuit" in set(free["trial_type"]) - set(ruled["trial_type"])
-    assert ruled["duration"].sum() > 0.99 * free["duration"].sum()
+    assert ruled["duration"].sum() >= free["duration"].sum() - 2 * 0.15 * len(recordings)  # all but pieces at the edges
+
+
+def test_a_shortest_duration_invents_nothing_at_the_edges():
+    limits = {"fixation": 0.1, "saccade": 0.01, "pso": 0.01, "blink": 0.05}
+    cut, tiny = recording(staircase()[235:772]), recording(staircase()[:2])
+    table = events.detect([cut, dataclasses.replace(tiny, path="b")], leave_out="pursuit", shortest=limits)
+    assert table["trial_type"].tolist() == ["saccade", "fixation", "saccade", "fixation", "saccade"]
+    assert_allclose(table["duration"][::2], 0.04, atol=0.009)
 
 
 def test_the_command_needs_no_model_and_takes_rules(capsys):
