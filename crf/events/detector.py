@@ -40,7 +40,13 @@ _UNLIKE = 4  # times the noise of a model's training data
 
 
 class Found(NamedTuple):
-    """`recording` is as it was read. `degrees` is what a unit of it was taken to be, if it has no geometry."""
+    """
+    Attributes:
+        recording: as it was read.
+        degrees: what a unit of it was taken to be, if it has no geometry.
+        doubts: why its events are not to be trusted.
+        lead_in: as `event_table` takes it.
+    """
 
     recording: Recording
     signal: Signal
@@ -119,16 +125,15 @@ class Detector:
         front, converted = self.front, recording if guess else self._in_own_units(recording)
         if isinstance(front, GazeFront):
             signal = front.signal(converted)
+            is_noisy = typical_step([signal]) > _UNLIKE * front.step
             unlike = {
                 f"it has under half of the model's {front.rate:g} Hz": 2 * recording.rate < front.rate,
-                f"it has over {_UNLIKE} times the noise of the training data": typical_step([signal])
-                > _UNLIKE * front.step,
+                f"it has over {_UNLIKE} times the noise of the training data": is_noisy,
             }
             return signal, np.zeros(len(signal.frames), bool), np.nan, [doubt for doubt in unlike if unlike[doubt]]
         position = mean_gaze(converted) * np.float32(guess or 1)
-        unusable, doubts = screened(
-            position * front.degrees, recording.rate, has_scale=recording.units in (DEGREES, PIXELS, FRACTIONS)
-        )
+        has_scale = recording.units in (DEGREES, PIXELS, FRACTIONS)
+        unusable, doubts = screened(position * front.degrees, recording.rate, has_scale=has_scale)
         position[unusable] = np.nan
         signal = front.signal(dataclasses.replace(converted, samples=position, channels=MEAN_GAZE))
         return signal, unusable, guess or front.degrees, doubts

@@ -58,6 +58,10 @@ def test_a_stored_checkpoint_resumes(monkeypatch):
 
 def test_a_run_resumes_under_its_recipe_though_that_has_gained_a_field():
     stored = load(Path("runs/events")).config
-    settings = {field: value for field, value in flatten(stored.model_dump()).items() if field != "inputs.any_tracker"}
+    settings = {
+        field: value
+        for field, value in flatten(stored.model_dump()).items()
+        if field not in ("task", "inputs.any_tracker")
+    }
     job = plan_job(EventsConfig, "events", None, splits=None, settings=settings, out="runs/events", resume=True)
     assert job.config == stored

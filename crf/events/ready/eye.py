@@ -70,9 +70,8 @@ class Eye:
         after = np.maximum(np.arange(len(steps)) - flight, 0) / RATE
         if rng.random() < 0.25:  # the eye itself overshoots, or falls short and glides on
             glide = complex(rng.normal(0, 0.13), rng.normal(0, 0.07)) * size**0.5
-            steps += glide * np.diff(
-                scipy.special.betainc(2, 3, np.minimum(after / rng.uniform(0.015, 0.04), 1)), prepend=0
-            )
+            glided = scipy.special.betainc(2, 3, np.minimum(after / rng.uniform(0.015, 0.04), 1))
+            steps += glide * np.diff(glided, prepend=0)
         labels = _coded(steps * RATE, flight, noise)
         for settles in (log_uniform(rng, 0.02, 0.07), log_uniform(rng, 0.07, 0.3)):
             slide = self.slide * size**0.4 * (complex_normal(rng, 1)[0] + 0.3)
@@ -83,10 +82,8 @@ class Eye:
         """Its steps within the iris, along the saccade and across it."""
 
         def swing() -> np.ndarray:
-            turn, damping = (
-                2 * np.pi * self.ringing * rng.lognormal(0, 0.12) / RATE,
-                self.damping * rng.lognormal(0, 0.15),
-            )
+            turn = 2 * np.pi * self.ringing * rng.lognormal(0, 0.12) / RATE
+            damping = self.damping * rng.lognormal(0, 0.15)
             kept = np.exp(-damping * turn)
             spring = np.array([1, -2 * kept * np.cos(turn), kept**2])
             return scipy.signal.lfilter([0, spring.sum()], spring, steps) - steps
@@ -105,6 +102,7 @@ def _coded(velocity: Trace, flight: int, noise: float) -> Int8[np.ndarray, " lab
     stopped = (ahead < 1.2 * noise) | turns | (velocity.real[1:] < -2 * noise)
     stopped &= np.arange(1, len(speed)) > max(peak, 0.7 * flight)
     end = int(stopped.argmax()) + 1
+    # The thresholds rise with the noise as those of Lund's and GazeCom's coders do.
     at_rest = max(0.12 * noise**2, 0.033 * noise * speed[end:].max())
     swinging = np.flatnonzero(speed[end : end + round(0.045 * RATE)] > at_rest)
     length = swinging[-1] + 1 if len(swinging) else 0
