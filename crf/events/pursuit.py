@@ -15,7 +15,7 @@ from qlayers.gaze.names import EVENTS
 
 _FIXATION, _PURSUIT = EVENTS.index("fixation"), EVENTS.index("pursuit")
 _TRAINED_SHARE = 0.12  # of the slow movements that the detector learned from
-_HIGHEST_SHARE = 0.1
+_CAUTION = 0.6  # in log-odds: real drift looks more like pursuit than simulated drift does
 _PRIOR_SECONDS = 3.0  # how much gaze the trained share counts for
 _ITERATIONS = 20
 
@@ -27,16 +27,16 @@ def with_own_prior(decoded: Decoded, seen: Bool[np.ndarray, " T"], rate: float, 
     first = np.flatnonzero(decoded.starts)
     lengths, labels = np.diff(first, append=len(seen)), decoded.labels[first]
     votes = np.add.reduceat(decoded.probabilities * seen[:, None], first) + 1e-9
-    evidence = np.log(votes[:, _PURSUIT] / votes[:, _FIXATION]) - logit(_TRAINED_SHARE)
+    evidence = np.log(votes[:, _PURSUIT] / votes[:, _FIXATION]) - logit(_TRAINED_SHARE) - _CAUTION
     seconds = np.add.reduceat(seen, first, dtype=float) * np.isin(labels, (_FIXATION, _PURSUIT)) / rate
-    share = _HIGHEST_SHARE
+    share = _TRAINED_SHARE
     for _ in range(_ITERATIONS):
         pursued = expit(evidence + logit(share)) @ seconds + _PRIOR_SECONDS * _TRAINED_SHARE
-        share = min(_HIGHEST_SHARE, pursued / (seconds.sum() + _PRIOR_SECONDS))
+        share = min(_TRAINED_SHARE, pursued / (seconds.sum() + _PRIOR_SECONDS))
     drifts = (labels == _PURSUIT) & (evidence + logit(share) < 0) & rules.allow(lengths, votes.shape[1])[:, _FIXATION]
     labels, probabilities = np.repeat(np.where(drifts, _FIXATION, labels), lengths), decoded.probabilities.copy()
     slow = probabilities[:, _FIXATION] + probabilities[:, _PURSUIT]
-    weighed = probabilities[:, _PURSUIT] * np.exp(logit(share) - logit(_TRAINED_SHARE))
+    weighed = probabilities[:, _PURSUIT] * np.exp(logit(share) - logit(_TRAINED_SHARE) - _CAUTION)
     probabilities[:, _PURSUIT] = slow * weighed / (weighed + probabilities[:, _FIXATION] + 1e-30)
     probabilities[:, _FIXATION] = slow - probabilities[:, _PURSUIT]
     return Decoded(labels, np.diff(labels, prepend=UNKNOWN) != 0, probabilities)
