@@ -1,6 +1,6 @@
 """What a few labelled minutes of GazeCom gain: from the ready detector, and from nothing.
 
-python -m benchmarks.events_tuning --data gazecom/ [--minutes 1 5] [--validation]
+python -m benchmarks.events_tuning --data gazecom/ [--minutes 1 5] [--steps N] [--validation]
 
 The minutes are whole recordings of the training videos, drawn at random. Finished runs in --out are not trained again.
 """
@@ -16,27 +16,30 @@ from benchmarks.events_baselines import SHOWN
 from crf import events
 from qlayers import InputWarning, gaze
 
-SECONDS_A_RECORDING = 20
+SECONDS_A_RECORDING, VALIDATION_RECORDINGS = 20, 80
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="GazeCom, with its splits.csv")
     parser.add_argument("--minutes", type=int, nargs="+", default=[1, 5])
-    parser.add_argument("--validation", action="store_true", help="score the validation videos, not the test videos")
+    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument(
+        "--validation", action="store_true", help="score other training recordings, not the test videos"
+    )
     parser.add_argument("--out", type=Path, default=Path("runs/events-tuning"))
     options = parser.parse_args()
     warnings.simplefilter("ignore", InputWarning)
     videos = pd.read_csv(options.data / "splits.csv").groupby("split")["stimulus"].agg(list)
-    test = gaze.read(
-        [options.data / each for each in videos["validation" if options.validation else "test"]], even=False
-    )
     files = sorted(file for video in videos["train"] for file in (options.data / video).iterdir())
     files = [files[index] for index in np.random.default_rng(0).permutation(len(files))]
+    scored = files[-VALIDATION_RECORDINGS:] if options.validation else [options.data / each for each in videos["test"]]
+    test = gaze.read(scored, even=False)
 
     def show(name: str, f1: "pd.Series | dict") -> None:
         print(f"| {name} | {', '.join(f'{f1.get(label, 0):.3f}' for label in SHOWN)} |", flush=True)
 
+    budget = {"split.validation_share": 0, "training.epochs": 0, "training.steps": options.steps}
     print("| | F1 of fixation, saccade, pursuit |\n|---|---|")
     show("ready, without oscillations", events.score(test, leave_out="pso").set_index("trial_type")["f1"])
     for minutes in options.minutes:
@@ -45,7 +48,7 @@ def main() -> None:
         inputs: dict = {"data": training + test, "splits": pd.DataFrame(parts.items(), columns=["path", "split"])}
         for recipe in ("events-tuned", "events"):
             out = options.out / f"{recipe}-{minutes}"
-            run = events.train(recipe, **inputs, settings={"split.validation_share": 0}, out=out, resume=out.exists())
+            run = events.train(recipe, **inputs, settings=budget, out=out, resume=out.exists())
             show(f"{recipe}, {minutes} min", run.metrics["f1"])
 
 

@@ -78,6 +78,7 @@ def main() -> None:
     options = parser.parse_args()
     logging.getLogger("remodnav").setLevel(logging.ERROR)
     warnings.simplefilter("ignore", InputWarning)
+    warnings.simplefilter("ignore", RuntimeWarning)  # REMoDNaV takes means of nothing
     detectors = {name: by_rule(RULES[name]) if name in RULES else by_model(None) for name in options.only}
     detectors |= {run.name: by_model(run) for run in options.model}
 
