@@ -104,7 +104,7 @@ def test_tuning_begins_where_the_ready_detector_is_and_learns_a_coders_habit():
     late = pd.concat(FIXATIONS.assign(start=FIXATIONS["start"] + 0.02, path=f"{number}.csv") for number in range(3))
     late.to_csv("mine.csv", index=False)
     flags += ["--columns.units=degrees", "--labels.intervals=mine.csv", "--training.batch-frames=1024"]
-    train_scrf(["--config=events-tuned", "--data=lab", "--out=run", "--training.steps=30", *flags])
+    train_scrf(["--config=events-tuned", "--data=lab", "--out=run", "--training.steps=100", *flags])
     run = events.load(shutil.move("run", "moved"))
     assert run.model.names == ("fixation", "other")
     tuned = events.score("lab", run=run, intervals=late)
