@@ -39,15 +39,19 @@ def detect(
 
     The arguments and the result are those of `apply`.
     """
-    options: dict[str, Any] = {
-        "leave_out": leave_out,
-        "shortest": shortest,
-        "report": report,
-        "areas": areas,
-        "areas_out": areas_out,
-    }
     return apply(
-        None, data, out=out, per_sample=per_sample, overwrite=overwrite, config=config, settings=settings, **options
+        None,
+        data,
+        out=out,
+        per_sample=per_sample,
+        overwrite=overwrite,
+        config=config,
+        settings=settings,
+        leave_out=leave_out,
+        shortest=shortest,
+        report=report,
+        areas=areas,
+        areas_out=areas_out,
     )
 
 

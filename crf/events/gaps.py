@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from crf.segmenting.labelling import Labelling
-from crf.segmenting.sequences import UNKNOWN, Signal, run_starts
+from crf.segmenting.sequences import UNKNOWN, Signal, run_starts, runs_of
 from crf.segmenting.windows import Decoded
 
 # Seconds that an event may be lost for, and still go on.
@@ -32,7 +32,8 @@ def across_gaps(labelling: Labelling, signal: Signal, names: Sequence[str]) -> L
 
 def with_saccades_between(labelling: Labelling, signal: Signal, decoded: Decoded, saccade: int) -> Labelling:
     """At a low rate a whole saccade may fall between two samples. The nearer of them then stands for it."""
-    first, end = np.flatnonzero(np.diff(decoded.labels == saccade, prepend=False, append=False)).reshape(-1, 2).T
+    runs = runs_of(decoded.labels == saccade)
+    first, end = np.array([run.start for run in runs], int), np.array([run.stop for run in runs], int)
     after = np.searchsorted(signal.frames, first)
     unseen = (after == np.searchsorted(signal.frames, end)) & (after > 0) & (after < len(signal.frames))
     middle, after = (first + end - 1)[unseen] / 2, after[unseen]
@@ -46,8 +47,8 @@ def with_saccades_between(labelling: Labelling, signal: Signal, decoded: Decoded
 def with_blinks(labelling: Labelling, signal: Signal, blink: int) -> Labelling:
     """Many trackers show the lid on one side of a gap or on neither. A gap as long as a blink is then one."""
     labels, starts = labelling.labels.copy(), labelling.starts.copy()
-    lost = np.diff(~signal.present & (labels == UNKNOWN), prepend=False, append=False)
-    for first, end in np.flatnonzero(lost).reshape(-1, 2):
+    for gap in runs_of(~signal.present & (labels == UNKNOWN)):
+        first, end = gap.start, gap.stop
         if first and end < len(labels):
             seconds, beside = signal.onsets[end] - signal.offsets[first - 1], labels[[first - 1, end]] == blink
             if seconds <= _LOSE_THE_EYE["blink"] if beside.any() else _LONGEST_GAP < seconds <= _LONGEST_BARE_BLINK:

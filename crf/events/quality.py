@@ -52,14 +52,13 @@ class Quality:
         precision = squares.groupby(np.cumsum(labelling.starts)[1:][within]).mean().dropna().median() ** 0.5
         events = labelling.segments(found.signal, names)
         durations = events["duration"][events["label"] == "fixation"]
+        noise = precision * (1 if recording.in_degrees else found.degrees)
+        is_broken_up = len(durations) >= _FEWEST_FIXATIONS and durations.median() < _SHORTEST_USUAL_FIXATION
         faults = {
             f"over {_MOST_LOSS:.0%} of it is lost": loss > _MOST_LOSS,
-            f"its noise is over {_MOST_NOISE:g}°": precision * (1 if recording.in_degrees else found.degrees)
-            > _MOST_NOISE,
+            f"its noise is over {_MOST_NOISE:g}°": noise > _MOST_NOISE,
             "its rate is not between 30 and 2000 Hz": not _RATES[0] <= recording.rate <= _RATES[1],
-            f"most of its fixations are under {1e3 * _SHORTEST_USUAL_FIXATION:g} ms": len(durations)
-            >= _FEWEST_FIXATIONS
-            and durations.median() < _SHORTEST_USUAL_FIXATION,
+            f"most of its fixations are under {1e3 * _SHORTEST_USUAL_FIXATION:g} ms": is_broken_up,
         }
         return cls(rate, loss, precision, recording.units, [*found.doubts, *(each for each in faults if faults[each])])
 
