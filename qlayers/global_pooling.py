@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from qlayers.masking import masked_mean, prepared
+from qlayers.masking import prepared
 
 
 def max_pool(
@@ -35,3 +35,8 @@ def average_pool(
     """
     x, valid, dtype = prepared(x, lengths, mask)
     return masked_mean(x, valid)[..., None].astype(dtype)
+
+
+def masked_mean(x: Float[Array, "*batch T K"], valid: Bool[Array, "*batch T"]) -> Float[Array, "*batch K"]:
+    count = jnp.maximum(valid.sum(-1, keepdims=True), 1)
+    return jnp.where(valid[..., None], x, 0).sum(-2) / count.astype(x.dtype)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from qlayers.masking import masked_mean, per_filter, prepared
+from qlayers.global_pooling import masked_mean
+from qlayers.masking import per_filter, prepared
 
 
 def triangular_histogram_pool(

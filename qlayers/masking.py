@@ -57,11 +57,6 @@ def per_filter(
     return jnp.broadcast_to(values.astype(jnp.result_type(values, x)), (filters, values.shape[-1]))
 
 
-def masked_mean(x: Float[Array, "*batch T K"], valid: Bool[Array, "*batch T"]) -> Float[Array, "*batch K"]:
-    count = jnp.maximum(valid.sum(-1, keepdims=True), 1)
-    return jnp.where(valid[..., None], x, 0).sum(-2) / count.astype(x.dtype)
-
-
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
