@@ -3,21 +3,18 @@
 It is the same recursion, over states that are a position in the sequence and a mode of the label there.
 """
 
-import dataclasses
-import functools
-
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from crf.batching import Lengths, by_row, over_batch
-from crf.paths import Segmentation, by_label, first, trace_back
+from crf.paths import Segmentation, by_label
 from crf.potentials import Potentials, given_parts, sizes_of
-from crf.recursion import Edges, Sweep, Total, log_ratio, sweep
-from crf.semirings import Best, Sum
+from crf.queries import query
+from crf.recursion import Edges, Total, log_ratio
+from crf.solving import best_path, summed_paths
 
 
-@jax.jit
+@query()
 def sequence_log_prob(
     potentials: Potentials, sequence: Int[ArrayLike, "*#batch L"], *, lengths: Lengths = None
 ) -> Float[Array, "*batch"]:
@@ -34,15 +31,17 @@ def sequence_log_prob(
 
     @by_row
     def along(potentials: Potentials, length: Array, sequence: Array) -> Total:
-        return _sweep_along(potentials, length, sequence, Sum())[0].total
+        pairs, edges, _ = _along(potentials, sequence)
+        total = summed_paths(pairs, length, edges)
+        return total._replace(value=jnp.where(_has_no_room(length, sequence), -jnp.inf, total.value))
 
     def rows(potentials: Potentials, lengths: Array, sequence: Array) -> Array:
-        return log_ratio(along(potentials, lengths, sequence=sequence), sweep(potentials, lengths, Sum()).total)
+        return log_ratio(along(potentials, lengths, sequence=sequence), summed_paths(potentials, lengths))
 
     return over_batch(rows, potentials, lengths, sequence=_checked(sequence))
 
 
-@functools.partial(jax.jit, static_argnames="by_state")
+@query("by_state")
 def align(
     potentials: Potentials,
     sequence: Int[ArrayLike, "*#batch L"],
@@ -54,9 +53,10 @@ def align(
 
     @by_row
     def one(potentials: Potentials, length: Array, sequence: Array) -> Segmentation:
-        swept, edges, states = _sweep_along(potentials, length, sequence, Best())
-        path = first(trace_back(swept, length, edges)[0])
-        return path._replace(labels=jnp.where(path.labels < 0, -1, states[path.labels]))
+        pairs, edges, states = _along(potentials, sequence)
+        labels, starts, score = best_path(pairs, length, edges)[0]
+        score = jnp.where(_has_no_room(length, sequence), -jnp.inf, score)
+        return Segmentation(jnp.where(labels < 0, -1, states[labels]), starts, score)
 
     path = over_batch(one, potentials, lengths, sequence=_checked(sequence))
     return path if by_state else by_label(path, sizes_of(potentials))
@@ -71,10 +71,12 @@ def _checked(sequence: ArrayLike) -> Int[Array, "*batch L"]:
     return sequence.astype(jnp.int32) if sequence.shape[-1] else jnp.full((*sequence.shape[:-1], 1), -1)
 
 
-def _sweep_along(
-    potentials: Potentials, length: Int[Array, ""], sequence: Int[Array, " L"], semiring: Sum
-) -> tuple[Sweep, Edges, Int[Array, " pairs"]]:
-    """Also returns the edges between (position, mode) pairs, and the original state of each pair."""
+def _has_no_room(length: Int[Array, ""], sequence: Int[Array, " L"]) -> Bool[Array, ""]:
+    return (length == 0) & (sequence >= 0).any()
+
+
+def _along(potentials: Potentials, sequence: Int[Array, " L"]) -> tuple[Potentials, Edges, Int[Array, " pairs"]]:
+    """The potentials of (position, mode) pairs, the edges between them, and the original state of each."""
     sizes, parts = sizes_of(potentials), given_parts(potentials)
     sequence = sequence[jnp.argsort(sequence < 0, stable=True)]
     count, modes = (sequence >= 0).sum(), max(sizes.modes)
@@ -98,8 +100,4 @@ def _sweep_along(
     parts.setdefault("frame", jnp.tile(zeros, (sizes.frames, 1)))
     parts["start"] = jnp.where(exists & (position == 0), parts.get("start", zeros), -jnp.inf)
     parts["end"] = jnp.where(position == count - 1, parts.get("end", zeros), -jnp.inf)
-
-    edges = Edges(sources, **moves)
-    swept = sweep(Potentials().replace(**parts), length, semiring, edges=edges)
-    total = swept.total._replace(value=jnp.where((length == 0) & (count > 0), -jnp.inf, swept.total.value))
-    return dataclasses.replace(swept, total=total), edges, states
+    return Potentials().replace(**parts), Edges(sources, **moves), states

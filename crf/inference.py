@@ -6,20 +6,21 @@
 
 import functools
 
-import jax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from crf.batching import Lengths, by_row, over_batch, per_frame
 from crf.constraints import Starts, pin_boundaries, pin_labels
-from crf.paths import Segmentation, by_label, first, trace_back
+from crf.paths import Segmentation, by_label, trace_back
 from crf.posteriors import Marginals, expected_use
 from crf.potentials import Potentials, sizes_of
-from crf.recursion import Sweep, Total, log_ratio, sweep
-from crf.semirings import Best, Draws, Entropy, KBest, Sum
-from crf.ties import Ties, best_tied_sweep, scores_transitions, tied_total
+from crf.queries import query
+from crf.recursion import Total, log_ratio, sweep
+from crf.semirings import Draws, Entropy, KBest
+from crf.solving import best_path, summed_paths
+from crf.ties import Ties, best_tied_path, scores_transitions, tied_total
 
 
-@jax.jit
+@query()
 def log_partition(
     potentials: Potentials, *, lengths: Lengths = None, ties: Ties | None = None
 ) -> Float[Array, "*batch"]:
@@ -38,7 +39,7 @@ def log_partition(
     return over_batch(rows, potentials, lengths, groups=_groups(ties, potentials))
 
 
-@functools.partial(jax.jit, static_argnames=("segment", "transition_at", "by_state"))
+@query("segment", "transition_at", "by_state")
 def marginals(
     potentials: Potentials,
     *,
@@ -67,7 +68,7 @@ def marginals(
     return over_batch(rows, potentials, lengths, groups=_groups(ties, potentials))
 
 
-@functools.partial(jax.jit, static_argnames="by_state")
+@query("by_state")
 def viterbi(
     potentials: Potentials, *, lengths: Lengths = None, ties: Ties | None = None, by_state: bool = False
 ) -> Segmentation:
@@ -78,21 +79,16 @@ def viterbi(
     [0, 1]
     """
 
-    def best(swept: Sweep, length: Array) -> Segmentation:
-        return first(trace_back(swept, length)[0])
-
     def rows(potentials: Potentials, lengths: Array, groups: Array | None = None) -> Segmentation:
         if ties is None:
-            swept = sweep(potentials, lengths, Best())
-        else:
-            swept = by_row(functools.partial(best_tied_sweep, ties=ties))(potentials, lengths, groups=groups)
-        return (jax.vmap(best) if lengths.ndim else best)(swept, lengths)
+            return best_path(potentials, lengths)[0]
+        return by_row(functools.partial(best_tied_path, ties=ties))(potentials, lengths, groups=groups)
 
     path = over_batch(rows, potentials, lengths, groups=_groups(ties, potentials))
     return path if by_state else by_label(path, sizes_of(potentials))
 
 
-@jax.jit
+@query()
 def log_prob(
     potentials: Potentials,
     labels: Int[ArrayLike, "*#batch T"],
@@ -130,7 +126,7 @@ def log_prob(
     )
 
 
-@functools.partial(jax.jit, static_argnames=("k", "by_state"))
+@query("k", "by_state")
 def k_best(potentials: Potentials, k: int, *, lengths: Lengths = None, by_state: bool = False) -> Segmentation:
     """The k best segmentations, best first, with `labels` of shape [..., k, T].
 
@@ -147,7 +143,7 @@ def k_best(potentials: Potentials, k: int, *, lengths: Lengths = None, by_state:
     return paths if by_state else by_label(paths, sizes_of(potentials))
 
 
-@functools.partial(jax.jit, static_argnames=("num_samples", "by_state"))
+@query("num_samples", "by_state")
 def sample(
     potentials: Potentials,
     key: PRNGKeyArray,
@@ -168,7 +164,7 @@ def sample(
     return paths if by_state else by_label(paths, sizes_of(potentials))
 
 
-@jax.jit
+@query()
 def entropy(potentials: Potentials, *, lengths: Lengths = None) -> Float[Array, "*batch"]:
     """The entropy over segmentations and their hidden modes, in nats. It is 0 where everything is forbidden."""
 
@@ -184,5 +180,5 @@ def _groups(ties: Ties | None, potentials: Potentials) -> Int[Array, "*batch T"]
 
 def _total(potentials: Potentials, lengths: Array, ties: Ties | None, groups: Int[Array, "*rows T"] | None) -> Total:
     if ties is None:
-        return sweep(potentials, lengths, Sum()).total
+        return summed_paths(potentials, lengths)
     return by_row(functools.partial(tied_total, ties=ties))(potentials, lengths, groups=groups)

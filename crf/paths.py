@@ -28,12 +28,15 @@ class Segmentation(NamedTuple):
     score: Float[Array | np.ndarray, "*batch"]
 
 
+jax.export.register_namedtuple_serialization(Segmentation, serialized_name="crf.Segmentation")
+
+
 def trace_back(
     swept: Sweep, length: Int[Array, ""], edges: Edges | None = None
 ) -> tuple[Segmentation, Int[Array, "W T"]]:
-    """Each path that the semiring chose, by state, and the edge by which each of its segments was entered."""
+    """Each path that the semiring chose, by state, and the edge by which each later segment was entered, at its start."""
     assert swept.last_state is not None
-    width, frames = len(swept.last_state), len(swept.total.offsets)
+    width, frames = len(swept.last_state), swept.total.offsets.shape[0]
     overrunning = swept.max_duration
 
     def step(after: tuple[Array, ...], now: tuple[Array, Choices]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
@@ -65,15 +68,14 @@ def trace_back(
     states, starts, taken = jax.vmap(follow)(swept.last_state)
     score = swept.total.score[-width:]
     real = (t < length)[None] & (score > -jnp.inf)[:, None]
-    return Segmentation(jnp.where(real, states, -1), real & starts, score), jnp.where(real, taken, -1)
-
-
-def first(paths: Segmentation) -> Segmentation:
-    return Segmentation(*(field[0] for field in paths))
+    entered = real & starts & (t > 0)[None]
+    return Segmentation(jnp.where(real, states, -1), real & starts, score), jnp.where(entered, taken, -1)
 
 
 def by_label(path: Segmentation, sizes: Sizes) -> Segmentation:
     """Replaces hidden states by their labels."""
+    if sizes.labels == sizes.states:
+        return path
     return path._replace(labels=jnp.where(path.labels < 0, -1, jnp.asarray(sizes.label_of_state)[path.labels]))
 
 

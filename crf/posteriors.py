@@ -31,6 +31,9 @@ class Marginals(NamedTuple):
     transition_at: Float[Array, "*batch T C C"] | None = None
 
 
+jax.export.register_namedtuple_serialization(Marginals, serialized_name="crf.Marginals")
+
+
 def expected_use(
     log_partition: Callable[[Potentials], Float[Array, "*rows"]],
     potentials: Potentials,

@@ -1,9 +1,7 @@
-"""The one recursion behind every query, for a lone sequence or for one axis of rows.
+"""The one recursion behind every query, in plain XLA. It is the reference for the kernels.
 
 The scan steps through time. Its carry is indexed by how long each open segment has lasted, so a step covers
 all K lengths at once. It reduces over lengths and over previous states separately: O(KC + C²) a frame.
-Within a step, transitions are [previous, next, rows] and the ring is [C, rows, K]. C is often too small to fill
-a CPU's vector lanes, so it is never the last axis.
 """
 
 import dataclasses
@@ -16,15 +14,14 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from crf.batching import by_row
-from crf.potentials import AXES, Potentials, given_parts, sizes_of
+from crf.potentials import Potentials, given_parts, sizes_of
 from crf.scanning import scan_frames
 from crf.semirings import Choice, Sum, Value, finite_or_zero
 
 # Past this many ring entries over all frames, a gradient recomputes them and does not store them.
 MOST_STORED = 2**25
-_LANES = 8
 # The open segments, by how long they have lasted, and those that have just closed.
-_Carry = tuple[Float[Array, "W C *rows lasted"], Float[Array, "W C *rows"]]
+_Carry = tuple[Float[Array, "W C lasted"], Float[Array, "W C"]]
 
 
 class Edges(NamedTuple):
@@ -70,36 +67,42 @@ def sweep(
     *,
     edges: Edges | None = None,
     key: PRNGKeyArray | None = None,
+    rows_outside: int = 1,
 ) -> Sweep:
-    """Adds up every segmentation of each row's first `lengths` frames. `edges` and `key` are for a lone sequence."""
+    """Adds up every segmentation of each row's first `lengths` frames. `edges` and `key` are for a lone sequence.
+
+    `rows_outside` counts the rows of a `vmap` around this call, which share the memory.
+    """
     sizes = sizes_of(potentials)
-    max_duration = max(1, min(sizes.max_duration, sizes.frames))
-    stored = sizes.frames * max_duration * sizes.states * lengths.size
+    max_duration = sizes.max_duration
+    if not any(map(jax.export.is_symbolic_dim, (sizes.frames, max_duration))):
+        max_duration = max(1, min(max_duration, sizes.frames))
+    stored = sizes.frames * max_duration * sizes.states * lengths.size * rows_outside
+    in_chunks = not jax.export.is_symbolic_dim(stored) and stored > MOST_STORED
 
-    def run(potentials: Potentials, lengths: Array) -> Sweep:
-        return _sweep(potentials, lengths, semiring, edges, key, max_duration, in_chunks=stored > MOST_STORED)
+    @by_row
+    def one(potentials: Potentials, length: Array) -> Sweep:
+        return _sweep(potentials, length, semiring, edges, key, max_duration, in_chunks)
 
-    # Rows go into the vector lanes only if there are enough of them. Otherwise the states do.
-    return (by_row(run) if lengths.size < min(sizes.states, _LANES) else run)(potentials, lengths)
+    return one(potentials, lengths)
 
 
 def _sweep(
     potentials: Potentials,
-    lengths: Int[Array, "*rows"],
+    length: Int[Array, ""],
     semiring: Sum,
     edges: Edges | None,
     key: PRNGKeyArray | None,
     max_duration: int,
     in_chunks: bool,
 ) -> Sweep:
-    sizes, rows = sizes_of(potentials), lengths.shape
-    zeros = jnp.zeros((sizes.states, *(1 for _ in rows)), sizes.dtype)
-    parts = {name: _rows_last(name, part) if rows else part for name, part in given_parts(potentials).items()}
+    sizes, parts = sizes_of(potentials), given_parts(potentials)
+    zeros = jnp.zeros(sizes.states, sizes.dtype)
     if edges is not None:
         parts |= {name: part for name, part in edges._asdict().items() if part is not None}
-    duration = jnp.moveaxis(parts.get("duration", jnp.stack([zeros] * max_duration))[:max_duration], 0, -1)
+    duration = parts.get("duration", jnp.zeros(sizes.shape_of("duration"), sizes.dtype))[:max_duration].T
     overrun = parts.get("overrun")
-    by_frame = _by_frame(parts, lengths, sizes.frames, max_duration)
+    by_frame = _by_frame(parts, length, sizes.frames, max_duration)
     last_key = None
     if key is not None:
         last_key, frames_key = jax.random.split(key)
@@ -107,10 +110,10 @@ def _sweep(
 
     # Recomputing this in the backward pass keeps a [C, C] matrix for each frame out of memory.
     @functools.partial(jax.checkpoint, prevent_cse=False)
-    def enter(closed: Float[Array, "W C *rows"], moves: list[Array], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
+    def enter(closed: Float[Array, "W C"], moves: list[Array], key: PRNGKeyArray | None) -> tuple[Value, Choice]:
         previous = closed[:, :, None] if edges is None else closed[:, edges.sources]
         if moves:
-            previous = jnp.broadcast_to(previous, (len(closed), *moves[0].shape[:2], *rows))
+            previous = jnp.broadcast_to(previous, (len(closed), *moves[0].shape))
         return semiring.plus(functools.reduce(semiring.times, moves, previous), 1, key)
 
     def step(carry: _Carry, now: dict[str, Any]) -> tuple[_Carry, tuple[Array, Choices]]:
@@ -131,7 +134,7 @@ def _sweep(
         frame = now.get("frame", zeros)
         leading = lax.stop_gradient(ring[0] + jnp.maximum(closing, 0)).max(-1)
         offset = finite_or_zero(lax.stop_gradient(leading + frame).max(0))
-        ring = semiring.times(ring, (frame - offset[None])[..., None])
+        ring = semiring.times(ring, (frame - offset)[..., None])
         ending = semiring.times(ring, closing)
         just_closed, closed_from = semiring.plus(ending, -1, keys[1])
 
@@ -140,31 +143,24 @@ def _sweep(
             overrunning, overran_from = semiring.plus(ending[..., max_duration - 1 :], -1, keys[2])
             running = jnp.concatenate([running, semiring.times(overrunning, overrun)[..., None]], axis=-1)
 
-        inside = now["t"] < lengths
-        carry = running, jnp.where(inside[None, None], just_closed, closed)
+        inside = now["t"] < length
+        carry = running, jnp.where(inside, just_closed, closed)
         return carry, (jnp.where(inside, offset, 0), Choices(entered_from, closed_from, overran_from))
 
-    nothing = semiring.lift(jnp.full((sizes.states, *rows), -jnp.inf, sizes.dtype))
+    nothing = semiring.lift(jnp.full(sizes.states, -jnp.inf, sizes.dtype))
     running = jnp.repeat(nothing[..., None], max_duration - 1 if overrun is None else max_duration, axis=-1)
     (_, closed), (offsets, choices) = scan_frames(step, (running, nothing), by_frame, in_chunks=in_chunks)
     value, last_state = semiring.plus(semiring.times(closed, parts.get("end", zeros)), 1, last_key)
-    value = jnp.where(lengths[None] == 0, semiring.lift(zeros[0]), value)
-    swept = Sweep(Total(value, offsets), choices, last_state, max_duration)
-    return jax.tree.map(lambda result: jnp.moveaxis(result, -1, 0), swept) if rows else swept
+    value = jnp.where(length == 0, semiring.lift(zeros[0]), value)
+    return Sweep(Total(value, offsets), choices, last_state, max_duration)
 
 
-def _rows_last(name: str, part: Array) -> Array:
-    return jnp.moveaxis(part, 0, -1) if part.ndim > len(AXES[name]) else part[..., None]
-
-
-def _by_frame(
-    parts: dict[str, Array], lengths: Int[Array, "*rows"], frames: int, max_duration: int
-) -> dict[str, Array]:
+def _by_frame(parts: dict[str, Array], length: Int[Array, ""], frames: int, max_duration: int) -> dict[str, Array]:
     """What the scan reads at each frame, with zeros for all that is unused, since that may hold NaN."""
 
     def where_used(part: Array, first: int | Array) -> Array:
         t = lax.broadcasted_iota(jnp.int32, part.shape, 0)
-        return jnp.where((t >= first) & (t < jnp.expand_dims(lengths, range(part.ndim - lengths.ndim))), part, 0)
+        return jnp.where((t >= first) & (t < length), part, 0)
 
     by_frame = {"t": jnp.arange(frames)}
     for name, first in (("frame", 0), ("boundary", 0), ("continuation", 1), ("transition_at", 1)):
@@ -173,7 +169,7 @@ def _by_frame(
     if "segment" in parts:  # indexed by last frame, where the recursion needs it
         lasted = jnp.arange(max_duration)[None]
         by_end = parts["segment"][jnp.maximum(by_frame["t"][:, None] - lasted, 0), lasted]
-        by_frame["segment"] = jnp.moveaxis(where_used(by_end, lax.broadcasted_iota(jnp.int32, by_end.shape, 1)), 1, -1)
+        by_frame["segment"] = where_used(by_end, lax.broadcasted_iota(jnp.int32, by_end.shape, 1)).mT
     return by_frame
 
 

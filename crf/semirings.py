@@ -49,11 +49,7 @@ class Best(Sum):
     """The score of the best path."""
 
     def plus(self, value: Alternatives, axis: int, key: PRNGKeyArray | None = None) -> tuple[Value, Choice]:
-        best = value.max(axis, keepdims=True)
-        # A CPU does not vectorise argmax. So the index replaces the last bits of the gap to the best, in a minimum.
-        gap = lax.stop_gradient(jnp.where(value < best, best - value, 0)).astype(jnp.float32).view(jnp.int32)
-        index, bits = lax.broadcasted_iota(jnp.int32, value.shape, axis % value.ndim), value.shape[axis].bit_length()
-        return best.squeeze(axis), (gap >> bits << bits | index).min(axis) & (2**bits - 1)
+        return value.max(axis), lax.argmax(value, axis % value.ndim, jnp.int32)
 
 
 @dataclasses.dataclass(frozen=True)

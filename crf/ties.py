@@ -17,10 +17,11 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from crf.constraints import bounds_by_label, pin_labels
-from crf.paths import trace_back
+from crf.paths import Segmentation
 from crf.potentials import Potentials, Sizes, given_parts, sizes_of
-from crf.recursion import Edges, Sweep, Total, sweep
+from crf.recursion import Edges, Total
 from crf.semirings import Best, Sum, finite_or_zero
+from crf.solving import best_path, summed_paths
 
 MOST_LABELLINGS = 2**20
 MOST_COUNT_STATES = 2**16
@@ -81,13 +82,16 @@ def tied_total(potentials: Potentials, length: Int[Array, ""], ties: Ties, group
     return _solve(potentials, length, ties, groups, Sum())[0]
 
 
-def best_tied_sweep(potentials: Potentials, length: Int[Array, ""], ties: Ties, groups: Int[Array, " T"]) -> Sweep:
-    """A sweep in `Best` along the best labelling, which finds its modes."""
+def best_tied_path(
+    potentials: Potentials, length: Int[Array, ""], ties: Ties, groups: Int[Array, " T"]
+) -> Segmentation:
+    """The best labelling, and then the best modes along it."""
     total, labels = _solve(potentials, length, ties, groups, Best())
     assert labels is not None
-    swept = sweep(pin_labels(potentials, labels), length, Best())
-    value = jnp.where(jnp.isfinite(total.value), swept.total.value, total.value)
-    return dataclasses.replace(swept, total=Total(value, swept.total.offsets))
+    (states, starts, score), _ = best_path(pin_labels(potentials, labels), length)
+    score = jnp.where(jnp.isfinite(total.value[0]), score, total.value[0])
+    exists = score > -jnp.inf
+    return Segmentation(jnp.where(exists, states, -1), exists & starts, score)
 
 
 def _solve(
@@ -193,15 +197,11 @@ def _over_counts(problem: _Problem, semiring: Sum) -> tuple[Total, Int[Array, " 
         transition_at=jnp.broadcast_to(by_step, (groups + 1, *follows.shape)),
     )
     frame = jnp.zeros((groups + 1, len(state)), sizes.dtype)
-    swept = sweep(
-        Potentials(frame=frame, start=allowed(state == 0), end=allowed(may_end)),
-        present + 1,
-        semiring,
-        edges=edges,
-    )
+    counting = Potentials(frame=frame, start=allowed(state == 0), end=allowed(may_end))
     if not isinstance(semiring, Best):
-        return swept.total, None
-    return swept.total, trace_back(swept, present + 1, edges)[1][0, 1:][jnp.argsort(order)]
+        return summed_paths(counting, present + 1, edges), None
+    path, taken = best_path(counting, present + 1, edges)
+    return Total(path.score[None], jnp.zeros(0, sizes.dtype)), taken[1:][jnp.argsort(order)]
 
 
 def _over_labellings(
@@ -270,4 +270,6 @@ def _score_over_modes(
         frame=jnp.where(states >= 0, problem.scores[t[:, None], states], -jnp.inf),
         transition_at=moves[t[:, None, None], states[t - 1][:, :, None], states[:, None]],
     )
-    return sweep(chain, problem.length, semiring).total.score[0]
+    if isinstance(semiring, Best):
+        return best_path(chain, problem.length)[0].score
+    return summed_paths(chain, problem.length).score[0]

@@ -1,7 +1,10 @@
 """The arguments that all pooling functions share: above all, which samples of a padded batch count."""
 
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
@@ -14,6 +17,31 @@ def as_lengths(lengths: Int[ArrayLike, "*batch"]) -> Int[Array, "*batch"]:
     return lengths.astype(jnp.int32)
 
 
+def warn_of_lengths(lengths: Any, steps: int, stacklevel: int) -> None:
+    """Lengths outside 0 to T are clipped. That is most often a slip, such as a stride left out."""
+    known = _known(lengths)
+    if known is None or known.dtype.kind not in "iu" or jax.export.is_symbolic_dim(steps):
+        return
+    if (outside := known[(known < 0) | (known > steps)]).size:
+        message = f"lengths holds {outside[0]}, but a row has from 0 to T = {steps} steps. It is clipped to that"
+        warnings.warn(message, stacklevel=stacklevel + 1)
+
+
+def _warn_of_weights(mask: Any, stacklevel: int) -> None:
+    known = None if getattr(mask, "dtype", None) == np.bool_ else _known(mask)
+    if known is not None and (weights := known[(known != 0) & (known != 1)]).size:
+        message = f"mask holds {weights[0]}, but is no weight: every sample whose mask is not 0 counts in full"
+        warnings.warn(message, stacklevel=stacklevel + 1)
+
+
+def _known(values: Any) -> np.ndarray | None:
+    """The values, unless they are being traced or lie on other hosts."""
+    for leaf in jax.tree.leaves(values):
+        if isinstance(leaf, jax.core.Tracer) or not getattr(leaf, "is_fully_addressable", True):
+            return None
+    return np.asarray(values)
+
+
 def valid_samples(
     x: Real[Array | np.ndarray, "*batch T K"],
     lengths: Int[ArrayLike, "*#batch"] | None,
@@ -23,11 +51,13 @@ def valid_samples(
     batch, steps = x.shape[:-2], x.shape[-2]
     valid = jnp.ones((*batch, steps), bool)
     if lengths is not None:
+        warn_of_lengths(lengths, steps, stacklevel=4)
         lengths = as_lengths(lengths)
         if not _broadcasts_to(lengths.shape, batch):
             raise ValueError(f"lengths has shape {lengths.shape}, but x of shape {x.shape} needs {batch}")
         valid &= jnp.broadcast_to(jnp.arange(steps), valid.shape) < jnp.broadcast_to(lengths, batch)[..., None]
     if mask is not None:
+        _warn_of_weights(mask, stacklevel=4)
         mask = jnp.asarray(mask, bool)
         if mask.shape[-1:] != (steps,) or not _broadcasts_to(mask.shape, valid.shape):
             raise ValueError(f"mask has shape {mask.shape}, but x of shape {x.shape} needs {valid.shape}")

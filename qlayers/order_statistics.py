@@ -1,8 +1,4 @@
-"""The r-th smallest samples of each filter, and their derivative without an argsort.
-
-Bare integers sort several times faster than floats, or than pairs of a value and its index. So the samples
-become integer keys in the same order, and the derivative finds them again by comparing keys.
-"""
+"""The r-th smallest samples of each filter, and their derivative without an argsort, on either path."""
 
 import functools
 
@@ -11,9 +7,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from qlayers.selection import Selected, select
-
-_RANKS_PER_SWEEP = 32
+from qlayers.kernels.choice import takes_native
+from qlayers.kernels.compiling import POOLING
+from qlayers.kernels.primitive import Kernel
+from qlayers.selection import Selected, from_keys, select, spread_where_equal, sum_where_equal
 
 
 def order_statistics(
@@ -24,42 +21,46 @@ def order_statistics(
     The ranks are pairs of neighbours, as `select` takes them. Tied samples share the derivative equally.
     `x` is float32 or float64.
     """
-    keys = _to_keys(x, valid)
-    return _as_samples(x, keys, select(keys, ranks))
+    # Else XLA may compute the samples a second time for the derivative, round them otherwise, and find none equal.
+    fixed = lax.optimization_barrier(lax.stop_gradient(x))
+    native = takes_native(x.dtype, x.shape + ranks.shape)
+    if native:
+        results = [jax.ShapeDtypeStruct(ranks.shape[-2:], jnp.int32)] * 2
+        kernel = Kernel(POOLING, "select_ranks", select, results)
+        selected = Selected(*kernel(fixed, valid, ranks, batch_axes=x.ndim - 2))
+    else:
+        selected = select(fixed, valid, ranks)
+    return _as_samples(native, x, fixed, valid, selected)
 
 
-@jax.custom_jvp
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _as_samples(
-    x: Float[Array, "*batch T K"], keys: Int[Array, "*batch T K"], selected: Selected
+    native: bool,
+    x: Float[Array, "*batch T K"],
+    fixed: Float[Array, "*batch T K"],
+    valid: Bool[Array, "*batch T"],
+    selected: Selected,
 ) -> Float[Array, "*batch R K"]:
-    magnitude = lax.bitcast_convert_type(jnp.abs(jnp.maximum(selected.keys, -jnp.iinfo(keys.dtype).max)), x.dtype)
-    return jnp.where(selected.keys < 0, -magnitude, magnitude)
+    return from_keys(selected.keys, x.dtype)
 
 
 @_as_samples.defjvp
-def _as_samples_jvp(primals: tuple[Array, Array, Selected], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    x, keys, selected = primals
+def _as_samples_jvp(native: bool, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    x, fixed, valid, (keys, ties) = primals
+    if native:
+        (sums,) = _summing(x.shape[-2:], keys.shape[-2:])(tangents[0], fixed, valid, keys, batch_axes=x.ndim - 2)
+    else:
+        sums = sum_where_equal(tangents[0], fixed, valid, keys)
     # Calling the function again keeps higher derivatives right.
-    return _as_samples(*primals), _sum_where_equal(tangents[0], keys, selected.keys) / selected.ties.astype(x.dtype)
+    return _as_samples(native, *primals), sums / ties.astype(x.dtype)
 
 
-def _to_keys(x: Float[Array, "*batch T K"], valid: Bool[Array, "*batch T"]) -> Int[Array, "*batch T K"]:
-    """Integers ordered as `x` is, with NaN first and invalid samples last."""
-    limits = jnp.iinfo(jnp.int64 if x.dtype == jnp.float64 else jnp.int32)
-    bits = lax.bitcast_convert_type(lax.stop_gradient(x), limits.dtype)
-    magnitude = bits & limits.max
-    keys = jnp.where(bits < 0, -magnitude, magnitude)  # -0.0 and 0.0 get one key, and so count as tied
-    return jnp.where(valid[..., None], jnp.where(jnp.isnan(x), limits.min, keys), limits.max)
-
-
-def _sum_where_equal(
-    tangent: Float[Array, "*batch T K"], keys: Int[Array, "*batch T K"], selected: Int[Array, "*batch R K"]
-) -> Float[Array, "*batch R K"]:
-    """Transposed, this is the backward pass: an elementwise sweep over the keys."""
-
-    @functools.partial(jax.checkpoint, prevent_cse=False)  # comparing again is cheaper than storing
-    def total(_: None, key: Int[Array, "*batch K"]) -> tuple[None, Float[Array, "*batch K"]]:
-        return None, jnp.where(keys == key[..., None, :], tangent, 0).sum(-2)
-
-    _, totals = lax.scan(total, None, jnp.moveaxis(selected, -2, 0), unroll=_RANKS_PER_SWEEP)
-    return jnp.moveaxis(totals, 0, -2)
+def _summing(by_sample: tuple[int, ...], by_rank: tuple[int, ...], backward: bool = False) -> Kernel:
+    reference = spread_where_equal if backward else sum_where_equal
+    return Kernel(
+        POOLING,
+        reference.__name__,
+        lambda *operands: [reference(*operands)],
+        [jax.ShapeDtypeStruct(by_sample if backward else by_rank, jnp.float32)],
+        transposed=functools.partial(_summing, by_sample, by_rank, not backward),
+    )

@@ -1,6 +1,7 @@
 """Quantile pooling: Equation 10 of Abdelwahab and Landwehr."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from qlayers.masking import per_filter, prepared
 from qlayers.order_statistics import order_statistics
+
+# Up to this many samples, a position in float32 is right to 1/500 of the step between two of them.
+_SHORT = 2**16
 
 
 def quantile_pool(
@@ -45,21 +49,42 @@ def quantile_pool(
 def _pool(
     x: Float[Array, "*batch T K"], levels: Float[Array, "K M"], valid: Bool[Array, "*batch T"]
 ) -> Float[Array, "*batch K M"]:
-    levels = jnp.broadcast_to(levels, (*x.shape[:-2], *levels.shape))
+    levels = jnp.broadcast_to(levels.T, (*x.shape[:-2], *levels.T.shape))
     in_range = (levels >= 0) & (levels <= 1)
     count = valid.sum(-1, dtype=jnp.int32)[..., None, None]
 
     quantiles = jnp.zeros_like(levels)
-    if x.size and levels.size:
+    if 0 not in x.shape + levels.shape:
         last = jnp.maximum(count - 1, 0)
-        position = jnp.where(in_range, levels, 0) * last.astype(levels.dtype)
+        whole, fraction = _position(jnp.where(in_range, levels, 0), last, x.shape[-2])
         # Level 1 ends the last interval rather than starting an empty one, so it keeps a slope.
-        lower = jnp.clip(position.astype(jnp.int32), 0, jnp.maximum(last - 1, 0))
-        ranks = jnp.concatenate([lower, jnp.minimum(lower + 1, last)], axis=-1)
-        neighbours = order_statistics(x, valid, ranks.mT).mT
-        low, high = jnp.split(jnp.where(count > 0, neighbours, 0), 2, axis=-1)
-        quantiles = _interpolate(low, high, position - lower.astype(position.dtype))
-    return jnp.where(in_range, quantiles, jnp.nan)
+        lower = jnp.clip(whole, 0, jnp.maximum(last - 1, 0))
+        neighbours = order_statistics(x, valid, jnp.concatenate([lower, jnp.minimum(lower + 1, last)], axis=-2))
+        low, high = jnp.split(jnp.where(count > 0, neighbours, 0), 2, axis=-2)
+        quantiles = _interpolate(low, high, fraction + (whole - lower).astype(fraction.dtype))
+    return jnp.where(in_range, quantiles, jnp.nan).mT
+
+
+def _position(
+    levels: Float[Array, "*batch M K"], last: Int[Array, "*batch 1 1"], steps: Any
+) -> tuple[Int[Array, "*batch M K"], Float[Array, "*batch M K"]]:
+    """`levels * last`, as a whole number and a fraction. `last` is below `steps`."""
+    whole, fraction = _split(levels * last.astype(levels.dtype))
+    if levels.dtype == jnp.float64 or (not jax.export.is_symbolic_dim(steps) and steps <= _SHORT):
+        return whole, fraction
+    # Pieces of 12 bits have products that float32 holds exactly.
+    coarse = lax.stop_gradient(lax.reduce_precision(levels, exponent_bits=8, mantissa_bits=11))
+    pieces = [(last & mask).astype(levels.dtype) for mask in (0xFFF, 0xFFF << 12, 0x7F << 24)]
+    wholes, fractions = zip(
+        *(_split(each * piece) for each in (coarse, levels - coarse) for piece in pieces), strict=True
+    )
+    carry, exact = _split(sum(fractions))
+    return jnp.where(last < _SHORT, whole, sum(wholes) + carry), jnp.where(last < _SHORT, fraction, exact)
+
+
+def _split(values: Float[Array, "*shape"]) -> tuple[Int[Array, "*shape"], Float[Array, "*shape"]]:
+    whole = jnp.floor(values)
+    return whole.astype(jnp.int32), values - whole
 
 
 def _interpolate(

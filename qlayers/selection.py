@@ -1,19 +1,18 @@
-"""Picks integer keys by rank, in the way that is fastest on each platform. Every way is plain XLA."""
+"""Picks samples by rank, and finds them again, in plain XLA. The kernels in `kernels/pooling.cc` do the same.
 
-import math
+Bare integers sort several times faster than floats, or than pairs of a value and its index. So the samples
+become integer keys in the same order, and the derivative finds them again by comparing keys.
+"""
+
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Float, Int
 
-_LANES = 128
-_FEWEST_FILTERS = 64  # with fewer, most lanes would be idle
-# From JAX 0.12 on, the CPU's stable sort is a radix sort for 1,024 keys or more, and then beats the network.
-_LONGEST_NETWORK = 1023 if jax.__version_info__ >= (0, 12) else 8192
-# Older versions drop the barrier between two passes, and join them at great cost unless they are long.
-_STAGES_A_PASS = 2 if jax.__version_info__ >= (0, 12) else 3
+_RANKS_PER_SWEEP = 32
 
 
 class Selected(NamedTuple):
@@ -21,81 +20,72 @@ class Selected(NamedTuple):
     ties: Int[Array, "*batch R K"]
 
 
-def select(keys: Int[Array, "*batch T K"], ranks: Int[Array, "*batch R K"]) -> Selected:
-    """The keys at `ranks` over time, and how often each occurs. If the type's least key occurs, it is every result.
+def to_keys(x: Float[Array, "*batch T K"], valid: Bool[Array, "*batch T"]) -> Int[Array, "*batch T K"]:
+    """Integers ordered as `x` is, with NaN first and invalid samples last."""
+    limits = jnp.iinfo(jnp.int64 if x.dtype == jnp.float64 else jnp.int32)
+    bits = lax.bitcast_convert_type(x, limits.dtype)
+    magnitude = bits & limits.max
+    keys = jnp.where(bits < 0, -magnitude, magnitude)  # -0.0 and 0.0 get one key, and so count as tied
+    return jnp.where(valid[..., None], jnp.where(jnp.isnan(x), limits.min, keys), limits.max)
+
+
+def from_keys(keys: Int[Array, "*shape"], dtype: jnp.dtype) -> Float[Array, "*shape"]:
+    magnitude = lax.bitcast_convert_type(jnp.abs(jnp.maximum(keys, -jnp.iinfo(keys.dtype).max)), dtype)
+    return jnp.where(keys < 0, -magnitude, magnitude)
+
+
+def select(x: Float[Array, "*batch T K"], valid: Bool[Array, "*batch T"], ranks: Int[Array, "*batch R K"]) -> Selected:
+    """The keys at `ranks` over time, and how often each occurs. A NaN is every result of its filter.
 
     The ranks come in pairs: each of the second half is its partner in the first, or the rank above that.
     """
-    if keys.size // keys.shape[-2] < _FEWEST_FILTERS:
-        return _by_library(keys, ranks)
-    return lax.platform_dependent(keys, ranks, cpu=_in_blocks, default=_by_library)
+    # A CPU's stable sort is its fastest. On an accelerator it would carry an index along.
+    stable, unstable = (functools.partial(lax.sort, is_stable=each) for each in (True, False))
+    ordered = lax.platform_dependent(to_keys(x, valid).mT, cpu=stable, default=unstable)
+    return jax.tree.map(jnp.matrix_transpose, _search(ordered, ranks.mT))
 
 
-def _in_blocks(keys: Int[Array, "*batch T K"], ranks: Int[Array, "*batch R K"]) -> Selected:
-    """A block of filters stays in the cache from its sort to its search."""
-    shape = (*keys.shape[:-2], keys.shape[-1])
-    filters = math.prod(shape)
-
-    def to_blocks(values: Int[Array, "*batch rows K"]) -> Int[Array, "blocks rows lanes"]:
-        lanes = jnp.pad(jnp.moveaxis(values, -2, 0).reshape(-1, filters), ((0, 0), (0, -filters % _LANES)))
-        return lanes.reshape(len(lanes), -1, _LANES).swapaxes(0, 1)
-
-    def from_blocks(blocks: Int[Array, "blocks rows lanes"]) -> Int[Array, "*batch rows K"]:
-        lanes = blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)
-        return jnp.moveaxis(lanes[:, :filters].reshape(-1, *shape), 0, -2)
-
-    method = _by_network if keys.shape[-2] <= _LONGEST_NETWORK else _by_library
-    return jax.tree.map(from_blocks, lax.map(lambda block: method(*block), (to_blocks(keys), to_blocks(ranks))))
-
-
-def _by_library(keys: Int[Array, "*batch T K"], ranks: Int[Array, "*batch R K"]) -> Selected:
-    return jax.tree.map(jnp.matrix_transpose, _search(lax.sort(keys.mT, is_stable=True), ranks.mT, axis=-1))
-
-
-def _by_network(keys: Int[Array, "T lanes"], ranks: Int[Array, "R lanes"]) -> Selected:
-    return _search(_bitonic_sort(keys), ranks, axis=-2)
-
-
-def _bitonic_sort(block: Int[Array, "T lanes"]) -> Int[Array, "T lanes"]:
-    """In each stage, row i meets row `i ^ mask`, and the earlier of the two takes the smaller key of every lane.
-
-    Since all exchanges go that one way, a partner past the end can be left out, and T need not be a power of 2.
-    """
-    masks = []
-    for level in range((len(block) - 1).bit_length()):
-        masks += [2 ** (level + 1) - 1, *(2**lower for lower in reversed(range(level)))]
-    every_row = jnp.arange(len(block), dtype=jnp.int32)
-
-    def after(block: Array, stages: list[Array], rows: Array) -> Array:
-        if not stages:
-            return block.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        partners = jnp.where(rows ^ stages[-1] < len(block), rows ^ stages[-1], rows)
-        own, other = after(block, stages[:-1], rows), after(block, stages[:-1], partners)
-        return jnp.where((rows < partners)[:, None], jnp.minimum(own, other), jnp.maximum(own, other))
-
-    def there_and_back(block: Array, passes: Int[Array, "2 stages"]) -> tuple[Array, None]:
-        """A pass cannot work in place, so a loop of single passes would copy the block after each."""
-        between = lax.optimization_barrier(after(block, list(passes[0]), every_row))
-        return after(between, list(passes[1]), every_row), None
-
-    masks += [0] * (-len(masks) % (2 * _STAGES_A_PASS))  # a mask of 0 exchanges nothing
-    return lax.scan(there_and_back, block, jnp.array(masks, jnp.int32).reshape(-1, 2, _STAGES_A_PASS))[0]
-
-
-def _search(ordered: Int[Array, "..."], ranks: Int[Array, "..."], axis: int) -> Selected:
+def _search(ordered: Int[Array, "*batch K T"], ranks: Int[Array, "*batch K R"]) -> Selected:
     """Counts ties by a binary search: down from the lower rank of each pair, and up from the higher."""
 
     def at(ranks: Array) -> Array:
-        return jnp.take_along_axis(ordered, ranks, axis, mode="promise_in_bounds", wrap_negative_indices=False)
+        return jnp.take_along_axis(ordered, ranks, -1, mode="promise_in_bounds", wrap_negative_indices=False)
 
-    ranks = jnp.where(lax.slice_in_dim(ordered, 0, 1, axis=axis) == jnp.iinfo(ordered.dtype).min, 0, ranks)
-    steps, keys = ordered.shape[axis], at(ranks)
-    is_lower = lax.broadcasted_iota(jnp.int32, ranks.shape, ranks.ndim + axis) < ranks.shape[axis] // 2
+    ranks = jnp.where(ordered[..., :1] == jnp.iinfo(ordered.dtype).min, 0, ranks)
+    last, keys, pairs = ordered.shape[-1] - 1, at(ranks), ranks.shape[-1] // 2
+    is_lower = lax.broadcasted_iota(jnp.int32, ranks.shape, ranks.ndim - 1) < pairs
 
     def widen(ends: Array, step: Array) -> tuple[Array, None]:
-        further = jnp.clip(ends + jnp.where(is_lower, -step, step), 0, steps - 1)
+        further = ends + jnp.where(is_lower, -jnp.minimum(step, ends), jnp.minimum(step, last - ends))
         return jnp.where(at(further) == keys, further, ends), None
 
-    ends, _ = lax.scan(widen, ranks, 2 ** jnp.arange((steps - 1).bit_length(), dtype=jnp.int32), reverse=True)
-    partner_keys, partner_ends = (jnp.roll(each, ranks.shape[axis] // 2, axis) for each in (keys, ends))
+    bits = 31 if jax.export.is_symbolic_dim(last) else last.bit_length()
+    ends, _ = lax.scan(widen, ranks, 2 ** jnp.arange(bits, dtype=jnp.int32), reverse=True)
+    partner_keys, partner_ends = (jnp.roll(each, pairs, -1) for each in (keys, ends))
     return Selected(keys, 1 + abs(ends - jnp.where(keys == partner_keys, partner_ends, ranks)))
+
+
+def sum_where_equal(
+    tangent: Float[Array, "*batch T K"],
+    x: Float[Array, "*batch T K"],
+    valid: Bool[Array, "*batch T"],
+    selected: Int[Array, "*batch R K"],
+) -> Float[Array, "*batch R K"]:
+    """Transposed, this is the backward pass: an elementwise sweep over the keys."""
+    keys = to_keys(x, valid)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # comparing again is cheaper than storing
+    def total(_: None, key: Int[Array, "*batch K"]) -> tuple[None, Float[Array, "*batch K"]]:
+        return None, jnp.where(keys == key[..., None, :], tangent, 0).sum(-2)
+
+    _, totals = lax.scan(total, None, jnp.moveaxis(selected, -2, 0), unroll=_RANKS_PER_SWEEP)
+    return jnp.moveaxis(totals, 0, -2)
+
+
+def spread_where_equal(
+    shares: Float[Array, "*batch R K"],
+    x: Float[Array, "*batch T K"],
+    valid: Bool[Array, "*batch T"],
+    selected: Int[Array, "*batch R K"],
+) -> Float[Array, "*batch T K"]:
+    return jax.vjp(lambda tangent: sum_where_equal(tangent, x, valid, selected), x)[1](shares)[0]

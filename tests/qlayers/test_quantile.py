@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
 
-from qlayers import QuantileLayer, quantile_pool
+from qlayers import QuantileLayer, quantile_pool, use_kernels
 
 pytestmark = pytest.mark.usefixtures("strict_ranks")
 
@@ -195,7 +195,8 @@ def test_many_filters_under_vmap_and_jvp_in_float64(float64):
 
 
 def test_backward_pass_sorts_bare_values_once():
-    compiled = compiled_gradients.lower(jnp.ones((2, 50, 3)), jnp.array([0.5])).compile().as_text()
+    with use_kernels("xla"):
+        compiled = compiled_gradients.lower(jnp.ones((2, 50, 3)), jnp.array([0.5])).compile().as_text()
     (sort,) = [line for line in compiled.splitlines() if " sort(" in line]
     assert "= s32[" in sort
 

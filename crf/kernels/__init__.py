@@ -1,0 +1,1 @@
+"""The CRF's kernels: C++ for the CPU, and Pallas for CUDA cards."""

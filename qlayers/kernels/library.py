@@ -1,0 +1,39 @@
+"""Loads the compiled kernels, in the best instruction set that this processor has."""
+
+import ctypes
+import functools
+from pathlib import Path
+
+import jax
+
+from qlayers.kernels.compiling import AVX2, BASELINE, POOLING, ROOT, SOURCES, library_of
+
+
+@functools.cache
+def instruction_set() -> str | None:
+    """None if the kernels were not built."""
+    try:
+        best = AVX2 if _loaded(POOLING, BASELINE).supports_avx2() else BASELINE
+        for source in SOURCES:
+            _loaded(source, best)
+    except OSError:
+        return None
+    return best
+
+
+def target_of(source: Path, handler: str) -> str:
+    """The name by which XLA calls a handler."""
+    return _registered(source, handler, instruction_set())
+
+
+@functools.cache
+def _registered(source: Path, handler: str, instruction_set: str) -> str:
+    name = f"qlayers_{handler}_{instruction_set}"
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(_loaded(source, instruction_set), handler)))
+    jax.ffi.register_ffi_target_as_batch_partitionable(name)
+    return name
+
+
+@functools.cache
+def _loaded(source: Path, instruction_set: str) -> ctypes.CDLL:
+    return ctypes.CDLL(str(ROOT / library_of(source, instruction_set)))
