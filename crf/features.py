@@ -1,7 +1,7 @@
 """Segment features: the sum, mean or maximum of frame features over a segment (Section 5)."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from crf.batching import broadcast_batch
+from qlayers.magnitudes import without_overflow
 from qlayers.masking import as_lengths
 
 REDUCTIONS = ("sum", "mean", "max")
@@ -71,7 +72,8 @@ def _checked(
         raise ValueError(f"reductions has shape ({len(kinds)},), but x of shape {x.shape} needs ({x.shape[-1]},)")
     if unknown := set(kinds) - set(REDUCTIONS):
         raise ValueError(f"reductions holds {sorted(unknown)}, but may hold only {REDUCTIONS}")
-    lengths = jnp.minimum(as_lengths(x.shape[-2] if lengths is None else lengths), x.shape[-2])
+    frames = jnp.asarray(x.shape[-2])
+    lengths = jnp.minimum(as_lengths(frames if lengths is None else lengths), frames)
     return x.astype(jnp.result_type(x, float)), lengths, kinds
 
 
@@ -88,10 +90,10 @@ def _over_candidates(
 ) -> Float[Array, "T K F"]:
     # Each segment is summed afresh: differences of one long prefix sum would lose precision.
     lasted = jnp.arange(max_duration)[None, :, None]
-    last = jnp.arange(len(x))[:, None, None] + lasted
+    last = jnp.arange(x.shape[0])[:, None, None] + lasted
     windows = jnp.where(last < length, x.at[last[..., 0]].get(mode="clip"), 0)
-    sums = jnp.cumsum(windows.astype(jnp.promote_types(x.dtype, jnp.float32)), axis=1)
-    reduced = _choose(kinds, sums, lasted + 1, lax.associative_scan(jnp.maximum, windows, axis=1))
+    sums, maxima = functools.partial(jnp.cumsum, axis=1), functools.partial(lax.associative_scan, jnp.maximum, axis=1)
+    reduced = _reduced(windows, kinds, sums, lasted + 1, maxima)
     return jnp.where(last < length, reduced, 0).astype(x.dtype)
 
 
@@ -103,14 +105,29 @@ def _over_given(
     count: int,
     kinds: tuple[str, ...],
 ) -> Float[Array, "J F"]:
-    t = jnp.arange(len(x))
+    t = jnp.arange(x.shape[0])
     segment = jnp.where(t < length, jnp.cumsum(starts & (t > 0)), count)  # an index out of range is dropped
-    real = jnp.where((t < length)[:, None], x, 0).astype(jnp.promote_types(x.dtype, jnp.float32))
+    real = jnp.where((t < length)[:, None], x, 0)
     durations = jax.ops.segment_sum(jnp.ones_like(t), segment, count)[:, None]
-    sums, maxima = jax.ops.segment_sum(real, segment, count), jax.ops.segment_max(real, segment, count)
-    return jnp.where(durations > 0, _choose(kinds, sums, jnp.maximum(durations, 1), maxima), 0).astype(x.dtype)
+    sums, maxima = (
+        functools.partial(each, segment_ids=segment, num_segments=count)
+        for each in (jax.ops.segment_sum, jax.ops.segment_max)
+    )
+    return jnp.where(durations > 0, _reduced(real, kinds, sums, jnp.maximum(durations, 1), maxima), 0).astype(x.dtype)
 
 
-def _choose(kinds: tuple[str, ...], sums: Array, durations: Array, maxima: Array) -> Array:
-    kind = np.expand_dims(np.array(kinds), tuple(range(sums.ndim - 1)))
-    return jnp.where(kind == "max", maxima, jnp.where(kind == "mean", sums / durations, sums))
+def _reduced(
+    x: Float[Array, "*frames F"],
+    kinds: tuple[str, ...],
+    sums: Callable[[Array], Array],
+    durations: Int[Array, "... 1"],
+    maxima: Callable[[Array], Array],
+) -> Float[Array, "*segments F"]:
+    """Each feature's own kind of reduction."""
+    x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+    kind = np.expand_dims(np.array(kinds), tuple(range(x.ndim - 1)))
+    added = without_overflow(lambda x: sums(x) / jnp.where(kind == "mean", durations, 1), x)
+    if "max" not in kinds:
+        return added
+    # The gradient finds a maximum by equality, so XLA must not compute the frames twice and round them apart.
+    return jnp.where(kind == "max", maxima(lax.optimization_barrier(x)), added)

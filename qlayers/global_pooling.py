@@ -1,8 +1,10 @@
 """Global maximum and average pooling, with the masks and the output shape of `quantile_pool`."""
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
+from qlayers.magnitudes import without_overflow
 from qlayers.masking import prepared
 
 
@@ -18,7 +20,9 @@ def max_pool(
     [[3.0]]
     """
     x, valid, dtype = prepared(x, lengths, mask)
-    largest = jnp.where(valid[..., None], x, -jnp.inf).max(-2, initial=-jnp.inf)
+    # The gradient finds the largest sample by equality, so XLA must not compute the samples twice and round them apart.
+    candidates = lax.optimization_barrier(jnp.where(valid[..., None], x, -jnp.inf))
+    largest = candidates.max(-2, initial=-jnp.inf)
     return jnp.where(valid.any(-1, keepdims=True), largest, 0)[..., None].astype(dtype)
 
 
@@ -34,7 +38,7 @@ def average_pool(
     [[2.0]]
     """
     x, valid, dtype = prepared(x, lengths, mask)
-    return masked_mean(x, valid)[..., None].astype(dtype)
+    return without_overflow(lambda x: masked_mean(x, valid), x)[..., None].astype(dtype)
 
 
 def masked_mean(x: Float[Array, "*batch T K"], valid: Bool[Array, "*batch T"]) -> Float[Array, "*batch K"]:

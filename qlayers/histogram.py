@@ -8,7 +8,10 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from qlayers.global_pooling import masked_mean
+from qlayers.magnitudes import HEADROOM, ratio
 from qlayers.masking import per_filter, prepared
+
+_REACH = 32  # widths from its centre, beyond which either bin responds with 0, in float64 too
 
 
 def triangular_histogram_pool(
@@ -26,7 +29,7 @@ def triangular_histogram_pool(
     >>> triangular_histogram_pool(jnp.array([[0.0], [0.5]]), jnp.array([0.0, 1.0]), jnp.ones(2)).tolist()
     [[0.75, 0.25]]
     """
-    return _histogram(lambda distance: jnp.maximum(1 - jnp.abs(distance), 0), x, centres, widths, lengths, mask)
+    return _histogram(lambda distance: jax.nn.relu(1 - jnp.abs(distance)), x, centres, widths, lengths, mask)
 
 
 def gaussian_histogram_pool(
@@ -60,13 +63,14 @@ def _histogram(
     if centres.shape != widths.shape:
         raise ValueError(f"centres has {centres.shape[-1]} bins, but widths has {widths.shape[-1]}")
     valid_x = jnp.where(valid[..., None], x, 0)
-    # An infinite sample is in no bin. Left in, it would make the gradient 0 * inf.
-    finite = ~jnp.isinf(valid_x)
-    finite_x = jnp.where(finite, valid_x, 0)
 
     @jax.checkpoint  # one bin at a time, and none stored: memory does not grow with M
     def share(bin: tuple[Float[Array, " K"], Float[Array, " K"]]) -> Float[Array, "*batch K"]:
-        centre, width = (lax.expand_dims(each, range(finite_x.ndim - 1)) for each in bin)
-        return masked_mean(jnp.where(finite, response((finite_x - centre) / width), 0), valid)
+        centre, width = (lax.expand_dims(each, range(x.ndim - 1)) for each in bin)
+        shrink = jnp.where(width > 1, 1 / HEADROOM, 1)  # a wide bin may reach further than the largest float
+        offset, width = valid_x * shrink - centre * shrink, width * shrink
+        # Left in, a huge or infinite sample would make the gradient 0 * inf.
+        far = jnp.abs(offset) / _REACH > width
+        return masked_mean(jnp.where(far, 0, response(ratio(jnp.where(far, 0, offset), width))), valid)
 
     return jnp.moveaxis(lax.map(share, (centres.T, widths.T)), 0, -1).astype(dtype)

@@ -1,7 +1,14 @@
 """The Wasserstein distance between quantile functions, in closed form."""
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from qlayers.magnitudes import HEADROOM, ratio
+
+_Pieces = Float[Array, "*batch pieces"]
+_Widths = Float[Array, "*#batch pieces"]
 
 
 def wasserstein_distance(
@@ -47,11 +54,14 @@ def wasserstein_distance(
     widths = jnp.where((widths >= 0).all(-1, keepdims=True), widths, jnp.nan)
     # Each side is put in order before it is broadcast, so that a table of all pairs sorts no more than its edges.
     (a_left, a_right), (b_left, b_right) = (_ends(each.astype(precise), rising, len(shape)) for each in (a, b))
-    mean = _mean_size if order == 1 else _mean_square
-    total = (jnp.expand_dims(widths, range(len(shape) - 2)) * mean(a_left - b_left, a_right - b_right)).sum(-1)
+    huge = jnp.maximum(_largest(a_left), _largest(b_left)) > jnp.finfo(precise).max / HEADROOM
+    shrink = jnp.where(huge, 1 / HEADROOM, 1)
+    left, right = a_left * shrink - b_left * shrink, a_right * shrink - b_right * shrink
+    widths = jnp.expand_dims(widths, range(len(shape) - 2))
     if order == 2:
-        total = jnp.where(total == 0, 0, jnp.sqrt(jnp.where(total == 0, 1, total)))
-    return total.astype(dtype)
+        return (_root_mean_square(left, right, widths) / shrink[..., 0]).astype(dtype)
+    # The sum comes last: on the CPU, jaxlib 0.10.2 miscompiles a large weighted sum with a quotient right after it.
+    return (widths / shrink * _mean_size(left, right)).sum(-1).astype(dtype)
 
 
 def _ends(
@@ -63,11 +73,54 @@ def _ends(
     return jnp.concatenate([ordered[..., :1], ordered], -1), jnp.concatenate([ordered, ordered[..., -1:]], -1)
 
 
+def _largest(values: Float[Array, "*batch pieces"]) -> Float[Array, "*batch 1"]:
+    return jnp.abs(lax.stop_gradient(values)).max(-1, keepdims=True)
+
+
+@jax.custom_jvp
 def _mean_size(left: Float[Array, "*shape"], right: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Of a line: a trapezium, or two triangles if it crosses 0."""
-    crosses, span = (left < 0) != (right < 0), jnp.abs(left) + jnp.abs(right)
-    share = jnp.abs(left) / jnp.where(span > 0, span, 1)
-    return span / 2 * jnp.where(crosses, share**2 + (1 - share) ** 2, 1)
+    crosses, share = _crossing(left, right)
+    return (jnp.abs(left) + jnp.abs(right)) / 2 * jnp.where(crosses, share**2 + (1 - share) ** 2, 1)
+
+
+@_mean_size.defjvp
+def _mean_size_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The slopes depend only on where the line crosses. Derived by JAX, they would pass through its size squared."""
+    (left, right), (d_left, d_right) = primals, tangents
+    crosses, share = _crossing(left, right)
+    by_left = jnp.where(crosses, 0.5 - (1 - share) ** 2, 0.5) * jnp.where(left < 0, -1, 1)
+    by_right = jnp.where(crosses, 0.5 - share**2, 0.5) * jnp.where(right < 0, -1, 1)
+    return _mean_size(left, right), by_left * d_left + by_right * d_right
+
+
+def _crossing(
+    left: Float[Array, "*shape"], right: Float[Array, "*shape"]
+) -> tuple[Bool[Array, "*shape"], Float[Array, "*shape"]]:
+    """Whether a line crosses 0, and after what share of its piece."""
+    span = jnp.abs(left) + jnp.abs(right)
+    return (left < 0) != (right < 0), ratio(jnp.abs(left), jnp.where(span > 0, span, 1))
+
+
+@jax.custom_jvp
+def _root_mean_square(left: _Pieces, right: _Pieces, widths: _Widths) -> Float[Array, "*batch"]:
+    """Huge or tiny gaps are squared in another unit. It is a power of two, which rounds nothing."""
+    largest = _largest(left)  # each right end is a left end too
+    ordinary = 2.0 ** (jnp.finfo(left.dtype).maxexp // 3)
+    unit = jnp.where(largest > ordinary, ordinary**2, jnp.where(largest < 1 / ordinary, ordinary**-2, 1))
+    total = (widths * _mean_square(left / unit, right / unit)).sum(-1)
+    return jnp.where(total == 0, 0, jnp.sqrt(total)) * unit[..., 0]  # `where` keeps that miscompiled fusion away
+
+
+@_root_mean_square.defjvp
+def _root_mean_square_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """In units of the distance, so that the slopes are of ordinary size. Where it is 0, so are they."""
+    (left, right, widths), (d_left, d_right, d_widths) = primals, tangents
+    distance = _root_mean_square(left, right, widths)
+    unit = jnp.where(distance == 0, 1, distance)[..., None]
+    left, right = (jnp.where(distance[..., None] == 0, 0, ratio(each, unit)) for each in (left, right))
+    by_gaps = widths * ((2 * left + right) * d_left + (left + 2 * right) * d_right) / 6
+    return distance, (by_gaps + unit / 2 * _mean_square(left, right) * d_widths).sum(-1)
 
 
 def _mean_square(left: Float[Array, "*shape"], right: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

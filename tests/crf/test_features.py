@@ -1,6 +1,7 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -10,6 +11,7 @@ from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 
 import crf
+from tests.programs import compares_only_behind_a_barrier, exported_for_any_size
 
 KINDS = ("sum", "mean", "max")
 
@@ -105,3 +107,40 @@ def test_head_applies_its_constraints_and_trains_past_nan_padding():
 def test_a_padding_of_minus_one_starts_no_segment():
     pooled = crf.pool_segments(np.array([[1.0], [3], [5]]), np.array([1, 0, -1]), "sum")
     assert pooled[:, 0].tolist() == [9, 0, 0]
+
+
+@pytest.mark.parametrize("kind", ["sum", "mean"])
+def test_huge_frames_overflow_only_where_the_result_does(kind):
+    x = np.float32([3e38, 3e38, -3e38, -2e38, 1e-36, 3e-36])
+
+    def expected(start, end):
+        with np.errstate(over="ignore"):
+            return np.float32(getattr(np, kind)(x[start:end], dtype=float))
+
+    found = np.asarray(crf.segment_features(x[:, None], 4, kind))[..., 0]
+    for start, end in itertools.combinations(range(7), 2):
+        if end - start <= 4:
+            assert_allclose(found[start, end - start - 1], expected(start, end), rtol=1e-6)
+    pooled, pullback = jax.vjp(lambda x: crf.pool_segments(x, np.arange(6) == 4, kind, num_segments=2), x[:, None])
+    assert_allclose(pooled[:, 0], [expected(0, 4), expected(4, 6)], rtol=1e-6)
+    assert_allclose(pullback(jnp.ones((2, 1)))[0][:, 0], 1 if kind == "sum" else [0.25] * 4 + [0.5] * 2)
+
+
+def test_maxima_are_found_among_frames_that_are_computed_once():
+    for pool in (lambda x: crf.segment_features(x, 4, "max"), lambda x: crf.pool_segments(x, np.ones(5, bool), "max")):
+        assert compares_only_behind_a_barrier(pool, np.ones((5, 2)))
+
+
+def test_one_export_serves_any_batch_and_length(unchecked_shapes):
+    def both(x, lengths):
+        starts = jnp.arange(x.shape[1]) == 2
+        whole = crf.segment_features(x, 3, KINDS)
+        return whole, crf.segment_features(x, 3, KINDS, lengths=lengths), crf.pool_segments(x, starts, KINDS)
+
+    call = exported_for_any_size(both, ("B, T, 3", np.float32), ("B", np.int32))
+    for rows, frames in [(1, 4), (3, 9)]:
+        x = np.random.default_rng(0).normal(size=(rows, frames, 3)).astype(np.float32)
+        whole, shortened, given_segments = jax.device_get(call(x, np.full(rows, frames - 1, np.int32)))
+        assert_allclose(whole[-1, -3, 2], reduce(x[-1, -3:]), atol=1e-6)
+        assert_allclose(shortened[-1, -3], [reduce(x[-1, -3:-2]), reduce(x[-1, -3:-1]), (0, 0, 0)], atol=1e-6)
+        assert_allclose(given_segments[-1, :2], [reduce(x[-1, :2]), reduce(x[-1, 2:])], atol=1e-6)

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from flax import nnx
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from qlayers.biometrics.common.aggregation import aggregation
@@ -20,6 +21,7 @@ def parametric_relu(y: Float[Array, "*shape"], beta: Float[Array, ""]) -> Float[
 def pair_maxima(x: Float[Array, "B T K"], real: Bool[Array, "B T"]) -> Float[Array, "B half K"]:
     """Intermediate pooling. A last sample without a partner stands alone, whatever the padding."""
     x = jnp.pad(jnp.where(real[..., None], x, -jnp.inf), ((0, 0), (0, x.shape[1] % 2), (0, 0)), mode="edge")
+    x = lax.optimization_barrier(x)  # as in `max_pool`, the gradient finds the larger one by equality
     return jnp.maximum(x[:, ::2], x[:, 1::2])
 
 

@@ -15,6 +15,7 @@ from qlayers.biometrics.identification.networks.batches import Example, Training
 from qlayers.biometrics.identification.networks.method import ARCHITECTURES, training_loss
 from qlayers.biometrics.identification.networks.table1 import Table1Network, pair_maxima, parametric_relu
 from qlayers.runs.recipes import find_recipe, resolve_config
+from tests.programs import compares_only_behind_a_barrier
 
 pytestmark = pytest.mark.unoptimised
 
@@ -117,6 +118,7 @@ def test_histograms_give_dropout_no_constant_to_turn_into_noise(aggregation):
 
 def test_intermediate_pooling_takes_the_larger_of_each_pair():
     x, real = jnp.array([[-3.0, -1, -2, -5, -7, 9]])[..., None], jnp.arange(6)[None] < 5
+    assert compares_only_behind_a_barrier(lambda x: pair_maxima(x, real), x)
     assert pair_maxima(x, real).ravel().tolist() == pair_maxima(x[:, :5], real[:, :5]).ravel().tolist() == [-1, -2, -7]
 
 
