@@ -70,6 +70,26 @@ class _Adam(NamedTuple):
         return optax.chain(optax.clip_by_global_norm(self.max_gradient), adam) if self.max_gradient else adam
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Plan:
+    """All that is compiled into the step. It is known by its identity, and the state goes in as a list of arrays.
+
+    Hashing Flax's graph and flattening its state would take milliseconds at every step.
+    """
+
+    structure: jax.tree_util.PyTreeDef
+    graph: nnx.GraphDef
+    loss: Loss
+    adam: _Adam
+    devices: Devices
+
+    def state(self, arrays: list[Array]) -> _State:
+        return jax.tree.unflatten(self.structure, arrays)
+
+
+_shared_plan = functools.lru_cache(maxsize=256)(_Plan)  # equal fits get the same object, and so one compilation
+
+
 @dataclasses.dataclass
 class _Progress:
     """The evaluations so far, and the sum of the losses since the last."""
@@ -110,26 +130,21 @@ def _first_state(params: nnx.State, statistics: nnx.State, adam: _Adam) -> _Stat
     return _State(params, statistics, adam.at(0.0).init(params))
 
 
-@functools.partial(jax.jit, static_argnames=("graph", "loss", "adam", "devices"))
+@functools.partial(jax.jit, static_argnames="plan")
 def _step(
-    state: _State,
-    batch: Any,
-    seed: int,
-    step: int,
-    learning_rate: float,
-    graph: nnx.GraphDef,
-    loss: Loss,
-    adam: _Adam,
-    devices: Devices,
-) -> tuple[_State, Float[Array, "..."]]:
+    arrays: list[Array], batch: Any, seed: int, step: int, learning_rate: float, plan: _Plan
+) -> tuple[list[Array], Float[Array, "..."]]:
+    state, devices = plan.state(arrays), plan.devices
+
     def objective(params: nnx.State) -> tuple[Array, tuple[Array, nnx.State]]:
-        model = nnx.merge(graph, params, state.statistics, copy=True)
-        value, recorded = loss(model, devices.divided(batch), jax.random.fold_in(jax.random.key(seed), step))
+        model = nnx.merge(plan.graph, params, state.statistics, copy=True)
+        value, recorded = plan.loss(model, devices.divided(batch), jax.random.fold_in(jax.random.key(seed), step))
         return value, (recorded, nnx.state(model, _STATISTICS))
 
     gradient, (recorded, statistics) = jax.grad(objective, has_aux=True)(state.params)
-    updates, optimizer = adam.at(learning_rate).update(gradient, state.optimizer, state.params)
-    return devices.whole((_State(optax.apply_updates(state.params, updates), statistics, optimizer), recorded))
+    updates, optimizer = plan.adam.at(learning_rate).update(gradient, state.optimizer, state.params)
+    updated = _State(optax.apply_updates(state.params, updates), statistics, optimizer)
+    return devices.whole((plan.structure.flatten_up_to(updated), recorded))
 
 
 def fit(
@@ -148,17 +163,23 @@ def fit(
     """
     steps, store = config.total_steps(objective.steps_per_epoch), Checkpoints(checkpoints)
     adam, rate = _Adam(config.weight_decay, config.max_gradient), learning_rates(config, steps)
-    graph, devices = nnx.graphdef(model), Devices.available(objective.batch_axis)
+    devices = Devices.available(objective.batch_axis)
     state = _first_state(nnx.state(model, nnx.Param), nnx.state(model, _STATISTICS), adam)
     state, stored = store.restore(state) or (state, {"history": [], "loss_sum": 0.0})
-    state, progress = devices.put_whole(state), _Progress(stored["history"], np.array(stored["loss_sum"], np.float32))
+    arrays, structure = jax.tree.flatten(devices.put_whole(state))
+    plan = _shared_plan(structure, nnx.graphdef(model), objective.loss, adam, devices)
+    progress = _Progress(stored["history"], np.array(stored["loss_sum"], np.float32))
     done, saved_at = store.latest_step, time.monotonic()
 
-    def require_finite(step: int, state: _State) -> None:
+    def require_finite(step: int, arrays: list[Array]) -> None:
         progress.add(None)
-        numbers = [leaf for leaf in jax.tree.leaves(state) if jax.dtypes.issubdtype(leaf.dtype, np.inexact)]
+        numbers = [leaf for leaf in arrays if jax.dtypes.issubdtype(leaf.dtype, np.inexact)]
         if not all(np.isfinite(each).all() for each in (progress.loss_sum, *jax.device_get(numbers))):
             raise _diverged(step, store)
+
+    def update_model(arrays: list[Array]) -> None:
+        params, statistics, _ = plan.state(arrays)
+        nnx.update(model, *devices.local((params, statistics)))
 
     with (
         signals_held() as stop,
@@ -167,27 +188,26 @@ def fit(
     ):
         hosts.check_in()
         for step, batch in enumerate(batches, done + 1):
-            state, loss = _step(
-                state, devices.put_batch(batch), seed, step, rate(step - 1), graph, objective.loss, adam, devices
-            )
+            arrays, loss = _step(arrays, devices.put_batch(batch), seed, step, rate(step - 1), plan)
             progress.add(loss)
             if not np.isfinite(progress.loss_sum).all():
                 raise _diverged(step - 1, store)
             if step * config.evaluations // steps > (step - 1) * config.evaluations // steps:
-                require_finite(step, state)
-                nnx.update(model, *devices.local((state.params, state.statistics)))
+                require_finite(step, arrays)
+                update_model(arrays)
                 scores = progress.record(step, objective.validate(model))
                 on_evaluation(progress.history)
                 bar.set_postfix({name: f"{np.min(value):.3f}" for name, value in scores.items()}, refresh=False)
             bar.update()
             is_time = time.monotonic() - saved_at >= config.checkpoint_seconds
             if hosts.on_any(step == steps or is_time or stop.number is not None):
-                require_finite(step, state)
+                require_finite(step, arrays)
+                state = plan.state(arrays)
                 store.save(step, state, {"history": progress.history, "loss_sum": progress.loss_sum.tolist()})
                 saved_at = time.monotonic()
                 stop.deliver()
                 hosts.check_in()
-    nnx.update(model, *devices.local((state.params, state.statistics)))
+    update_model(arrays)
     return progress.history
 
 

@@ -107,3 +107,38 @@ os._exit(0)
     restore_model(tmp_path / "model", model := nnx.Linear(4, 2, rngs=nnx.Rngs(1)))
     assert_array_equal(model.kernel[...], np.arange(8).reshape(4, 2))
     assert model.kernel[...].devices() == {jax.devices()[0]}
+
+
+def test_a_step_neither_flattens_the_state_nor_hashes_the_graph(tmp_path):
+    visits = []
+
+    class Watched:
+        def __hash__(self):
+            visits.append("hashed")
+            return 0
+
+    @jax.tree_util.register_pytree_with_keys_class
+    class Box:
+        def __init__(self, array):
+            self.array = array
+
+        def tree_flatten_with_keys(self):
+            visits.append("flattened")
+            return [(jax.tree_util.GetAttrKey("array"), self.array)], None
+
+        @classmethod
+        def tree_unflatten(cls, _, arrays):
+            return cls(*arrays)
+
+    def loss(model, x, key):
+        return model(x).sum(), model(x).sum()
+
+    model, counts = nnx.Linear(2, 1, rngs=nnx.Rngs(0)), []
+    model.watched, model.box = Watched(), nnx.BatchStat(Box(np.zeros(1, np.float32)))
+    objective = Objective(loss, lambda _: np.ones((1, 2), np.float32), 1, lambda _: {})
+    for steps in (1, 2, 3, 20):
+        visits.clear()
+        config = TrainingConfig(steps=steps, evaluations=1, checkpoint_seconds=1e6)
+        fit(model, objective, config, seed=0, checkpoints=tmp_path / str(steps), label="test")
+        counts.append(len(visits))
+    assert {"hashed", "flattened"} == set(visits) and counts[-2] == counts[-1]
