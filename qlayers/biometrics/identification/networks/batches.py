@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from qlayers.biometrics.config import BiometricsTrainingConfig
+from qlayers.runs.fetching import fetched
 
 _SAMPLES_PER_SCORING_BATCH = 16_384
 _SAMPLES_PER_GROUP = 2**20
@@ -75,8 +76,8 @@ def over_batches(
     function: Callable[[Batch], Float[Array, "B outputs"]], examples: Sequence[Example]
 ) -> Float[np.ndarray, "examples outputs"]:
     rows: dict[int, np.ndarray] = {}
-    for indices, batch in scoring_batches(examples):
-        rows |= dict(zip(indices, np.asarray(function(batch)), strict=False))
+    for indices, outputs in fetched((indices, function(batch)) for indices, batch in scoring_batches(examples)):
+        rows |= dict(zip(indices, outputs, strict=False))
     return np.array([rows[index] for index in range(len(examples))], float)
 
 

@@ -16,6 +16,7 @@ from qlayers.biometrics.verification.protocol.pairing import Sample
 from qlayers.biometrics.verification.protocol.scoring import Encoding
 from qlayers.files.progress import progress_bar
 from qlayers.gaze.recording import Recording
+from qlayers.runs.fetching import fetched
 from qlayers.runs.loop import Fitting
 
 _WINDOWS_AT_ONCE = 4
@@ -51,10 +52,12 @@ class Encoder(abc.ABC):
 
 def in_batches(function: Callable[..., Any], inputs: Callable[[Any], tuple], windows: Sequence[Any]) -> Any:
     """Runs `function` on the stacked `inputs` of a few windows at a time, always in one shape."""
-    outputs = []
-    firsts = range(0, len(windows), _WINDOWS_AT_ONCE)
-    for first in progress_bar("embedding", firsts, leave=False, delay=5):
+
+    def start(first: int) -> Any:
         rows = [inputs(window) for window in windows[first : first + _WINDOWS_AT_ONCE]]
         rows += rows[-1:] * (_WINDOWS_AT_ONCE - len(rows))
-        outputs.append(jax.device_get(function(*map(np.stack, zip(*rows, strict=True)))))
+        return function(*map(np.stack, zip(*rows, strict=True)))
+
+    firsts = progress_bar("embedding", range(0, len(windows), _WINDOWS_AT_ONCE), leave=False, delay=5)
+    outputs = fetched(map(start, firsts))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(windows)], *outputs)

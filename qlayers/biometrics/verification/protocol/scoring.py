@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from qlayers.runs.fetching import fetched
 from qlayers.wasserstein import wasserstein_distance
 
 COHORT = 512  # windows of the training people
@@ -108,7 +109,7 @@ class Scorer:
             _blocks(side.reshape(len(side), *self.levels.shape), size)
             for side, size in zip((a, b), _PAIRS_AT_ONCE, strict=True)
         )
-        blocks = [[np.asarray(_distances(row, column, self.levels)) for column in columns] for row in rows]
+        blocks = [list(fetched(_distances(row, column, self.levels) for column in columns)) for row in rows]
         return -np.block(blocks)[: len(a), : len(b)]
 
 
