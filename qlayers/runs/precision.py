@@ -1,4 +1,4 @@
-"""The float type in which a model's convolutions are computed."""
+"""The precision in which a model's convolutions and dense layers are computed."""
 
 from typing import Any, TypeVar
 
@@ -13,11 +13,16 @@ Model = TypeVar("Model", bound=nnx.Module)
 
 
 def with_precision(model: Model, precision: Precision) -> Model:
-    """Changes no parameter, so a checkpoint opens in either precision."""
-    if precision == "bfloat16":
-        for _, module in nnx.iter_graph(model):
-            if isinstance(module, nnx.Conv):
-                module.conv_general_dilated = _convolve_in_bfloat16
+    """Changes no parameter, so a checkpoint opens in either precision.
+
+    Left to itself, a GPU multiplies float32 with 11 significant bits and a TPU with 8. That loses the small steps of
+    a position in any layer that carries one, and a discriminant's large weights no longer cancel.
+    """
+    for _, module in nnx.iter_graph(model):
+        if isinstance(module, nnx.Conv) and precision == "bfloat16":
+            module.conv_general_dilated = _convolve_in_bfloat16
+        elif isinstance(module, nnx.Conv | nnx.Linear):
+            module.precision = "highest"
     return model
 
 

@@ -13,9 +13,7 @@ GLOROT = nnx.initializers.glorot_uniform()
 class Network(nnx.Module):
     def __init__(self, features: int, people: int, config: NetworkConfig, *, rngs: nnx.Rngs) -> None:
         self.dropout = nnx.Dropout(config.dropout)
-        # A discriminant's large weights cancel, which the short floats of a GPU or TPU would not survive.
-        precision = None if config.head == "gradient" else "highest"
-        self.dense = nnx.Linear(features, people, kernel_init=GLOROT, precision=precision, rngs=rngs)
+        self.dense = nnx.Linear(features, people, kernel_init=GLOROT, rngs=rngs)
 
     def __call__(
         self,

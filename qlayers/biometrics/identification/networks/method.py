@@ -31,6 +31,7 @@ from qlayers.biometrics.identification.networks.head import fit_head
 from qlayers.biometrics.identification.networks.recurrent import RecurrentNetwork
 from qlayers.biometrics.identification.networks.table1 import Table1Network
 from qlayers.biometrics.identification.networks.wide import WideNetwork
+from qlayers.files.messages import warn
 from qlayers.gaze.loading.overflow import Overflow
 from qlayers.gaze.recording import Recording
 from qlayers.masking import valid_samples
@@ -63,6 +64,12 @@ class NetworkMethod:
     def fit(
         cls, training: Labelled, validation: Labelled, config: BiometricsConfig, fitting: Fitting
     ) -> tuple[Self, pd.DataFrame]:
+        convolves_positions = config.inputs.scaling != "motion" and config.network.architecture != "gru"
+        if config.precision == "bfloat16" and convolves_positions:
+            warn(
+                "bfloat16 rounds the positions that this network takes in, so their small steps vanish. "
+                "Use --precision float32, or --inputs.scaling motion."
+            )
         scaling = Scaling.fit(training.recordings, config.inputs.scaling, config.inputs.mask_missing)
         method = cls.untrained(scaling, int(training.people.max()) + 1, config)
         history = []

@@ -14,9 +14,7 @@ class WideNetwork(Network):
     """There is no activation: that of a quantile is the quantile of the activations, if it only rises."""
 
     def __init__(self, channels: int, people: int, config: NetworkConfig, *, rngs: nnx.Rngs) -> None:
-        self.conv = nnx.Conv(
-            channels, config.filters, 3, use_bias=False, kernel_init=sparse_normal, precision="highest", rngs=rngs
-        )
+        self.conv = nnx.Conv(channels, config.filters, 3, use_bias=False, kernel_init=sparse_normal, rngs=rngs)
         self.pool, pooled = aggregation(channels + config.filters, config, rngs)
         self.band = config.band if config.aggregation == "quantile" else 1
         super().__init__(pooled // self.band, people, config, rngs=rngs)

@@ -62,7 +62,7 @@ class EkytNetwork(nnx.Module):
 
 class _Trainee(nnx.Module):
     def __init__(self, network: EkytNetwork, people: int, *, rngs: nnx.Rngs) -> None:
-        self.network, self.classifier = network, nnx.Linear(_DIMENSIONS, people, rngs=rngs)
+        self.network, self.classifier = network, nnx.Linear(_DIMENSIONS, people, precision="highest", rngs=rngs)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,7 +21,7 @@ class FilterBank(nnx.Module):
         self.stride = max(1, round(rate / _POOLED_RATE))
         shares = [len(share) for share in np.array_split(range(filters), len(_SPACINGS))]
         dilations = [max(1, round(spacing * rate)) for spacing in _SPACINGS]
-        options: dict = {"use_bias": False, "kernel_init": sparse_normal, "precision": "highest", "rngs": rngs}
+        options: dict = {"use_bias": False, "kernel_init": sparse_normal, "rngs": rngs}
         self.convs = nnx.List(
             nnx.Conv(channels, count, _TAPS, self.stride, kernel_dilation=gap, padding=_TAPS // 2 * gap, **options)
             for count, gap in zip(shares, dilations, strict=True)

@@ -29,4 +29,4 @@ def multi_similarity_loss(embeddings: Float[Array, "B D"], people: Int[Array, " 
 
 def _cosines(a: Float[Array, "a D"], b: Float[Array, "b D"]) -> Float[Array, "a b"]:
     a, b = (each * jax.lax.rsqrt(jnp.square(each).sum(-1, keepdims=True) + 1e-9) for each in (a, b))
-    return a @ b.T
+    return jnp.matmul(a, b.T, precision="highest")  # the losses multiply a cosine, and its rounding, by up to 50

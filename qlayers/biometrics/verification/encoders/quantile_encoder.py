@@ -44,10 +44,11 @@ _FILTER_SHRINKAGE, _SACCADE_SHRINKAGE = 0.2, 0.5
 class _Branches(nnx.Module):
     def __init__(self, channels: int, rate: float, config: BiometricsConfig) -> None:
         rngs, settings = nnx.Rngs(config.seed), config.verification
-        self.filters = with_precision(FilterBank(channels, config.network.filters, rate, rngs=rngs), config.precision)
+        self.filters = FilterBank(channels, config.network.filters, rate, rngs=rngs)
         self.saccades = SaccadeNetwork(settings.members, config.network.dropout, rngs=rngs)
         self.filter_metric = Projection(self.filters.features, settings.dimensions)
         self.saccade_metric = Projection(settings.members * DIMENSIONS, settings.dimensions)
+        with_precision(self, config.precision)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from qlayers import InputError, biometrics
+from qlayers import InputError, InputWarning, biometrics
 from qlayers.biometrics.cli import train_biometrics
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.networks.batches import TrainingBatches
@@ -46,6 +46,13 @@ def test_learns_simulated_people_and_says_that_they_are_simulated(capsys):
     assert list(errors) == ["1", "2", "3", "4", "5"] and errors["5"] <= errors["1"] < 0.45
     files = [file for file in Path("my run").glob("[!.]*") if file.is_file()]
     assert len(files) == 7 and all("simulated" in file.read_text("utf-8") for file in files)
+
+
+@pytest.mark.filterwarnings("error:.*bfloat16")
+def test_positions_in_bfloat16_are_warned_of_before_training(manifest, undrawn_plots):
+    with pytest.raises(InputWarning, match="small steps vanish"):
+        biometrics.train("paper-cpu", manifest, settings=QUICK | {"precision": "bfloat16"})
+    biometrics.train("default", manifest, settings={"precision": "bfloat16", "network.filters": 4})
 
 
 def test_names_stay_exact_and_inert(run):
