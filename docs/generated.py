@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pkgutil import resolve_name
 
+from crf.checkup.cli import check_device
 from crf.cli import apply_scrf, train_scrf
 from crf.tasks import TASKS
 from qlayers.biometrics.cli import apply_biometrics, train_biometrics
@@ -31,7 +32,7 @@ CONFIGS = {"biometrics": BiometricsConfig} | TASKS
 
 
 def commands() -> Iterator[str]:
-    for command in (train_biometrics, apply_biometrics, train_scrf, apply_scrf):
+    for command in (train_biometrics, apply_biometrics, train_scrf, apply_scrf, check_device):
         text = _help(command)
         yield f"## {command.__name__}\n\n```text\n{text}\n```"
         for action in re.findall(r"^ {4}([a-z]+) {2,}", text, re.MULTILINE):

@@ -1,0 +1,1 @@
+"""Tells whether this machine computes right, trains, and how fast."""
