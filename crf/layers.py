@@ -1,5 +1,6 @@
 """Flax modules that hold a CRF's parameters. They return `Potentials`, for the pure functions to query."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -128,14 +129,11 @@ class SemiMarkovHead(nnx.Module):
         )
         self.reductions = reductions if reductions is None or isinstance(reductions, str) else tuple(reductions)
         states, zeros = self.crf.num_states, nnx.initializers.zeros
+        linear = functools.partial(nnx.Linear, in_features, states, precision="highest", rngs=rngs)
         # Random frame weights are what tells a label's modes apart at first.
-        self.frame = nnx.Linear(in_features, states, rngs=rngs)
-        self.boundary = nnx.Linear(in_features, states, use_bias=False, kernel_init=zeros, rngs=rngs)
-        self.segment = (
-            None
-            if reductions is None
-            else nnx.Linear(in_features, states, use_bias=False, kernel_init=zeros, rngs=rngs)
-        )
+        self.frame = linear()
+        self.boundary = linear(use_bias=False, kernel_init=zeros)
+        self.segment = None if reductions is None else linear(use_bias=False, kernel_init=zeros)
 
     def __call__(self, x: Float[Array | np.ndarray, "*batch T F"], *, lengths: Lengths = None) -> Potentials:
         """`lengths` keeps padding, even NaN, out of the weights' gradients. Queries need it too."""

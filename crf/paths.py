@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from crf.exporting import register_for_export
 from crf.potentials import Sizes
 from crf.recursion import Choices, Edges, Sweep
 from crf.scanning import unroll
@@ -28,7 +29,7 @@ class Segmentation(NamedTuple):
     score: Float[Array | np.ndarray, "*batch"]
 
 
-jax.export.register_namedtuple_serialization(Segmentation, serialized_name="crf.Segmentation")
+register_for_export(Segmentation)
 
 
 def trace_back(

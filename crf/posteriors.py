@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from crf.exporting import register_for_export
 from crf.potentials import AXES, Potentials, Sizes, given_parts, sizes_of
 
 
@@ -31,7 +32,7 @@ class Marginals(NamedTuple):
     transition_at: Float[Array, "*batch T C C"] | None = None
 
 
-jax.export.register_namedtuple_serialization(Marginals, serialized_name="crf.Marginals")
+register_for_export(Marginals)
 
 
 def expected_use(

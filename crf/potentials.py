@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from crf.exporting import register_for_export
+
 # The axes of each part, after its batch axes.
 AXES = {
     "frame": "TC",
@@ -69,6 +71,9 @@ class Potentials:
     def replace(self, **changes: Any) -> Self:
         """A copy with some parts replaced."""
         return dataclasses.replace(self, **changes)
+
+
+register_for_export(Potentials)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,6 +17,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from crf.constraints import bounds_by_label, pin_labels
+from crf.exporting import register_for_export
 from crf.paths import Segmentation
 from crf.potentials import Potentials, Sizes, given_parts, sizes_of
 from crf.recursion import Edges, Total
@@ -56,6 +57,9 @@ class Ties:
         for name in ("min_counts", "max_counts"):  # static fields must be hashable
             if np.ndim(counts := getattr(self, name)):
                 object.__setattr__(self, name, tuple(None if count is None else int(count) for count in counts))
+
+
+register_for_export(Ties)
 
 
 def scores_transitions(potentials: Potentials) -> bool:

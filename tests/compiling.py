@@ -9,7 +9,7 @@ import jax
 import pytest
 from jax._src import compiler
 
-PURE_FOLDERS = {"qlayers", "crf", "tests/qlayers", "tests/crf"}
+PURE_FOLDERS = {"qlayers", "crf", "tests/qlayers", "tests/crf", "tests/kernels"}
 PURE_PAGES = {"README.md", "docs/crf.md", "docs/quantile-layers.md"}
 QUICK = {
     "xla_backend_optimization_level": 1,

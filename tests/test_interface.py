@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from crf.checkup.cli import check_device
 from crf.cli import apply_scrf, train_scrf
 from docs.generated import CONFIGS, PACKAGES
 from qlayers.biometrics.cli import apply_biometrics, train_biometrics
@@ -19,7 +20,7 @@ from qlayers.files.sections import fields_of
 from qlayers.runs.recipes import recipes_for
 
 PINNED = Path(__file__).with_name("interface.txt")
-COMMANDS = (train_biometrics, apply_biometrics, train_scrf, apply_scrf)
+COMMANDS = (train_biometrics, apply_biometrics, train_scrf, apply_scrf, check_device)
 
 
 def signature_of(function):
@@ -78,10 +79,12 @@ def test_every_command_tells_its_version(command, capsys):
 def test_help_shows_an_example_and_waits_for_no_large_library():
     script = """
 import contextlib, sys
+from crf.checkup.cli import check_device
 from crf.cli import apply_scrf, train_scrf
 from qlayers.biometrics.cli import apply_biometrics, train_biometrics
 
-for command, *words in [train_biometrics], [apply_biometrics], [train_scrf, "--config", "events"], [apply_scrf]:
+calls = [train_biometrics], [apply_biometrics], [train_scrf, "--config", "events"], [apply_scrf], [check_device]
+for command, *words in calls:
     with contextlib.suppress(SystemExit):
         command([*words, "--help"])
 sys.exit(" ".join({"jax", "flax", "numpy", "pandas", "scipy", "matplotlib", "sklearn"} & sys.modules.keys()) or 0)

@@ -149,7 +149,8 @@ class Potentials {
   }
 
   void CopySum(Part part, Index line, Part other, Index other_line, Floats* to) {
-    for (Index block = 0; block < blocks; ++block) to[block] = Block(part, line, block) + Block(other, other_line, block);
+    for (Index block = 0; block < blocks; ++block)
+      to[block] = Block(part, line, block) + Block(other, other_line, block);
   }
 
   // A whole vector is quicker to load than a part of one, so it reads on into the next line, and drops that.

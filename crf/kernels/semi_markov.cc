@@ -16,9 +16,6 @@
 namespace crf {
 namespace {
 
-using FloatBuffer = ffi::Buffer<ffi::F32>;
-using IntBuffer = ffi::Buffer<ffi::S32>;
-using BoolBuffer = ffi::Buffer<ffi::PRED>;
 using PartNumbers = ffi::Span<const int32_t>;
 
 // After the given parts come the `sources` of sparse transitions, if there are any.

@@ -33,7 +33,7 @@ class Table {
   Index blocks_;
   Index frame_stride_;
   Index size_;
-  std::unique_ptr<Cell[]> cells_;
+  std::unique_ptr<Cell[]> cells_;  // NOLINT(modernize-avoid-c-arrays): a vector would write zeros first
 };
 
 // The compilers let a vector be read and written as its lanes.

@@ -21,6 +21,12 @@ def instruction_set() -> str | None:
     return best
 
 
+def calls_so_far() -> int:
+    """How often a kernel has run. It shows which path a compiled program really took."""
+    best = instruction_set()
+    return sum(_loaded(source, best).calls_so_far() for source in SOURCES) if best else 0
+
+
 def target_of(source: Path, handler: str) -> str:
     """The name by which XLA calls a handler."""
     return _registered(source, handler, instruction_set())

@@ -13,17 +13,13 @@
 namespace qlayers {
 namespace {
 
-using FloatBuffer = ffi::Buffer<ffi::F32>;
-using IntBuffer = ffi::Buffer<ffi::S32>;
-using BoolBuffer = ffi::Buffer<ffi::PRED>;
-
 constexpr int32_t kNanKey = std::numeric_limits<int32_t>::min();
 constexpr int32_t kPaddingKey = std::numeric_limits<int32_t>::max();
 
 // Integers in the order of the samples. -0 and 0 get the same.
 Ints ToKeys(Floats samples) {
-  const Ints magnitude = BitCast<Ints>(samples) & kPaddingKey;
-  const Ints keys = BitCast<Ints>(samples) < 0 ? -magnitude : magnitude;
+  const Ints magnitude = BitCast<Ints>(samples) & kPaddingKey, sign = BitCast<Ints>(samples) >> 31;
+  const Ints keys = (magnitude ^ sign) - sign;
   return magnitude > BitCast<int32_t>(kInfinity) ? Broadcast(kNanKey) : keys;
 }
 
@@ -41,15 +37,14 @@ class Blocks {
   void Set(Index row, Index line, Index block, Vector vector) const {
     Store(vector, Start(row, line, block), filters - block * kLanes);
   }
+  [[nodiscard]] Number* Start(Index row, Index line, Index block) const {
+    return data_ + (row * lines + line) * filters + block * kLanes;
+  }
 
   const Index lines;
   const Index filters;
 
  private:
-  [[nodiscard]] Number* Start(Index row, Index line, Index block) const {
-    return data_ + (row * lines + line) * filters + block * kLanes;
-  }
-
   Number* data_;
 };
 
@@ -69,6 +64,11 @@ class Samples {
   [[nodiscard]] Ints Keys(Index row, Index t, Index block) const {
     return IsValid(row, t) ? ToKeys(x_.Get(row, t, block)) : Broadcast(kPaddingKey);
   }
+  // A block's samples lie too far apart for the processor to fetch them ahead by itself.
+  void Prefetch(Index row, Index t, Index block) const {
+    constexpr Index kStepsAhead = 24;
+    __builtin_prefetch(x_.Start(row, std::min(t + kStepsAhead, steps - 1), block));
+  }
 
   const Index steps;
   const Index blocks;
@@ -82,22 +82,23 @@ class Samples {
 // How many keys of a lane equal the one at `rank`.
 int32_t CountTies(const Ints* sorted, Index count, Index rank, int lane) {
   const int32_t key = sorted[rank][lane];
-  const Ints* first = sorted + rank;
-  const Ints* end = first + 1;
+  const Ints* begin = sorted + rank;
+  const Ints* end = begin + 1;
   // Most samples have no tie, and need no search.
-  if (rank > 0 && first[-1][lane] == key) {
-    first = std::partition_point(sorted, first, [&](const Ints& keys) { return keys[lane] < key; });
+  if (rank > 0 && begin[-1][lane] == key) {
+    begin = std::partition_point(sorted, begin, [&](const Ints& keys) { return keys[lane] < key; });
   }
   if (rank + 1 < count && (*end)[lane] == key) {
     end = std::partition_point(end, sorted + count, [&](const Ints& keys) { return keys[lane] == key; });
   }
-  return static_cast<int32_t>(end - first);
+  return static_cast<int32_t>(end - begin);
 }
 
 // Sorts a block's valid samples into `sorted`, and returns their number.
-Index SortValid(const Samples& samples, Index row, Index block, Ints* sorted) {
+Index SortValid(const Samples samples, Index row, Index block, Ints* sorted) {
   Index count = 0;
   for (Index t = 0; t < samples.steps; ++t) {
+    samples.Prefetch(row, t, block);
     if (samples.IsValid(row, t)) sorted[count++] = samples.Keys(row, t, block);
   }
   const Index padded = PaddedForSort(count);
@@ -115,17 +116,17 @@ ffi::Error Select(ffi::ThreadPool pool, FloatBuffer x, BoolBuffer valid, IntBuff
     tasks.Each([&](Index task) {
       const Index row = task / samples.blocks, block = task % samples.blocks;
       const Index count = SortValid(samples, row, block, sorted.data());
-      // A NaN sorts first, and is every result of its filter.
-      const Ints last = sorted[0] == kNanKey ? Ints{} : Broadcast(static_cast<int32_t>(std::max<Index>(count - 1, 0)));
+      const Index lanes = std::min<Index>(kLanes, ranks.filters - block * kLanes);
       for (Index r = 0; r < ranks.lines; ++r) {
-        const Ints rank = Min(Max(ranks.Get(row, r, block), Ints{}), last);
-        Ints key{}, tied{};
-        for (int lane = 0; lane < kLanes; ++lane) {
-          key[lane] = sorted[rank[lane]][lane];
-          tied[lane] = CountTies(sorted.data(), count, rank[lane], lane);
+        const int32_t* wanted = ranks.Start(row, r, block);
+        int32_t *key = keys.Start(row, r, block), *tied = ties.Start(row, r, block);
+        for (int lane = 0; lane < lanes; ++lane) {
+          // A NaN sorts first, and is every result of its filter.
+          const Index rank =
+              count == 0 || sorted[0][lane] == kNanKey ? 0 : std::clamp<Index>(wanted[lane], 0, count - 1);
+          key[lane] = sorted[rank][lane];
+          tied[lane] = CountTies(sorted.data(), count, rank, lane);
         }
-        keys.Set(row, r, block, key);
-        ties.Set(row, r, block, tied);
       }
     });
   });
@@ -159,33 +160,50 @@ ffi::Error SumWhereEqual(ffi::ThreadPool pool, FloatBuffer by_sample, FloatBuffe
   });
 }
 
-// Its transpose, the backward pass: for each sample, the sum of the shares of the selected keys that it has.
+// A selected key, and what each sample that has it gets.
+struct Share {
+  Ints key;
+  Floats gradient;
+};
+
+constexpr Index kStepsAtOnce = 5;  // the keys and sums of so many steps fill the registers
+
+std::array<Floats, kStepsAtOnce> SumsOfShares(const std::array<Ints, kStepsAtOnce>& keys, const Share* first,
+                                              const Share* end) {
+  std::array<Floats, kStepsAtOnce> sums{};
+  for (const Share* share = first; share < end; ++share) {
+    for (Index i = 0; i < kStepsAtOnce; ++i) {
+      sums[i] += BitCast<Floats>((keys[i] == share->key) & BitCast<Ints>(share->gradient));
+    }
+  }
+  return sums;
+}
+
+// The backward pass: for each sample, the sum of the shares of the selected keys that it has.
 ffi::Error SpreadWhereEqual(ffi::ThreadPool pool, FloatBuffer by_rank, FloatBuffer x, BoolBuffer valid,
                             IntBuffer selected_keys, ffi::Result<FloatBuffer> by_sample) {
-  constexpr Index kStepsATask = 192, kStepsAtOnce = 6;  // the keys and sums of so many steps fill the registers
+  constexpr Index kStepsATask = 64 * kStepsAtOnce;
   const Samples samples(x, valid);
   const IntBlocks selected(selected_keys);
-  const FloatBlocks shares(by_rank), gradient(*by_sample);
-
-  const auto spread = [&](Index row, Index first, Index block) {
-    const Index steps = std::min(kStepsAtOnce, samples.steps - first);
-    std::array<Ints, kStepsAtOnce> keys{};
-    std::array<Floats, kStepsAtOnce> sums{};
-    for (Index i = 0; i < kStepsAtOnce; ++i) keys[i] = samples.Keys(row, first + std::min(i, steps - 1), block);
-    for (Index r = 0; r < selected.lines; ++r) {
-      const Ints key = selected.Get(row, r, block);
-      const Floats share = shares.Get(row, r, block);
-      for (Index i = 0; i < kStepsAtOnce; ++i) sums[i] += BitCast<Floats>((keys[i] == key) & BitCast<Ints>(share));
-    }
-    for (Index i = 0; i < kStepsAtOnce; ++i) gradient.Set(row, first + std::min(i, steps - 1), block, sums[i]);
-  };
-
-  const Index spans = PiecesFor(samples.steps, kStepsATask);
+  const FloatBlocks cotangents(by_rank), gradient(*by_sample);
+  const Index spans = PiecesFor(samples.steps, kStepsATask), ranks = selected.lines;
   return InParallel(pool, samples.rows * spans, kStepsATask * gradient.filters, [&](Tasks& tasks) {
+    std::vector<Share> shares(samples.blocks * ranks);
     tasks.Each([&](Index task) {
-      const Index first = task % spans * kStepsATask, end = std::min(first + kStepsATask, samples.steps);
-      for (Index t = first; t < end; t += kStepsAtOnce) {
-        for (Index block = 0; block < samples.blocks; ++block) spread(task / spans, t, block);
+      const Index row = task / spans, first = task % spans * kStepsATask;
+      for (Index r = 0; r < ranks; ++r) {
+        for (Index block = 0; block < samples.blocks; ++block) {
+          shares[block * ranks + r] = {selected.Get(row, r, block), cotangents.Get(row, r, block)};
+        }
+      }
+      const Index last = std::min(first + kStepsATask, samples.steps) - 1;
+      for (Index t = first; t <= last; t += kStepsAtOnce) {
+        for (Index block = 0; block < samples.blocks; ++block) {
+          std::array<Ints, kStepsAtOnce> keys;
+          for (Index i = 0; i < kStepsAtOnce; ++i) keys[i] = samples.Keys(row, std::min(t + i, last), block);
+          const auto sums = SumsOfShares(keys, shares.data() + block * ranks, shares.data() + (block + 1) * ranks);
+          for (Index i = 0; i < kStepsAtOnce; ++i) gradient.Set(row, std::min(t + i, last), block, sums[i]);
+        }
       }
     });
   });

@@ -45,7 +45,7 @@ class Kernel:
 
     def __call__(self, *operands: Array, batch_axes: int) -> list[Array]:
         """All operands have the same batch axes."""
-        return kernel_p.bind(*_varying_alike(operands), kernel=self, batch_axes=batch_axes)
+        return kernel_p.bind(*_varying_alike(_sharded_alike(operands, batch_axes)), kernel=self, batch_axes=batch_axes)
 
     def in_xla(self, batch_axes: int) -> Callable[..., Sequence[Array]]:
         return functools.reduce(lambda function, _: jax.vmap(function), range(batch_axes), self.reference)
@@ -57,6 +57,15 @@ class Kernel:
         }
         rule = jax.ffi.ffi_lowering(target_of(self.source, self.handler), extra_attributes=divisible)
         return functools.partial(rule, **{name: np.array(each, np.int32) for name, each in self.attributes.items()})
+
+
+def _sharded_alike(operands: Sequence[Array], batch_axes: int) -> Sequence[Array]:
+    """With explicit sharding, all operands are divided by rows alone, as the one whose rows are divided most."""
+    shardings = [jax.typeof(operand).sharding for operand in operands]
+    if not any(any(sharding.spec) for sharding in shardings):
+        return operands
+    like = max(shardings, key=lambda sharding: (sum(map(bool, sharding.spec[:batch_axes])), any(sharding.spec)))
+    return jax.sharding.reshard(list(operands), like.update(spec=jax.P(*like.spec[:batch_axes])))
 
 
 def _varying_alike(operands: Sequence[Array]) -> list[Array]:
@@ -96,10 +105,7 @@ def _run(*operands: Array, **settings: Any) -> list[Array]:
 
 
 @kernel_p.def_abstract_eval
-def _result_types(*operands: Any, kernel: Kernel, batch_axes: int) -> list[Any]:
-    """With explicit sharding, results are divided as the operand whose rows are divided most."""
-    like = max(operands, key=lambda operand: sum(axis is not None for axis in operand.sharding.spec[:batch_axes]))
-
+def _result_types(like: Any, *_: Any, kernel: Kernel, batch_axes: int) -> list[Any]:
     def typed(result: jax.ShapeDtypeStruct) -> Any:
         sharding = like.sharding.update(spec=jax.P(*like.sharding.spec[:batch_axes], *[None] * result.ndim))
         shape = like.shape[:batch_axes] + result.shape

@@ -83,7 +83,10 @@ inline Index PaddedForSort(Index count) {
 
 // Sorts the keys before `end`. From there to `size`, a power of 2, the block holds the greatest key.
 inline void Sort(Ints* block, const Ints* end, Index size) {
-  if (size == kSmallestBlock) return SortInRegisters<kSmallestBlock>(block);
+  if (size == kSmallestBlock) {
+    SortInRegisters<kSmallestBlock>(block);
+    return;
+  }
   Ints* middle = block + size / 2;
   Sort(block, std::min<const Ints*>(end, middle), size / 2);
   if (end <= middle) return;

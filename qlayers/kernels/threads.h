@@ -16,6 +16,8 @@ namespace qlayers {
 
 namespace ffi = xla::ffi;
 
+inline std::atomic<int> calls = 0;  // of handlers in this library
+
 // Hands out the numbers of tasks, each once.
 class Tasks {
  public:
@@ -64,6 +66,7 @@ class Tasks {
 inline ffi::Error InParallel(ffi::ThreadPool& pool, Index count, Index numbers_a_task,
                              const std::function<void(Tasks&)>& work) {
   constexpr Index kNumbersWorthAThread = 1 << 15;
+  ++calls;
   const auto tasks = std::make_shared<Tasks>(count);
   const Index threads = std::min({pool.num_threads(), count, PiecesFor(count * numbers_a_task, kNumbersWorthAThread)});
   for (Index helper = 1; helper < threads; ++helper) {

@@ -42,27 +42,32 @@ Vector Max(Vector a, Vector b) {
   return a > b ? a : b;
 }
 
-// Reads a vector, or as much of one as is `available`. The other lanes are 0.
+// The first `count` lanes, and 0 in the others. It stays out of line, so that loops over whole vectors stay tight.
+template <class Vector, class Number>
+[[gnu::noinline]] Vector LoadSome(const Number* from, Index count) {
+  Vector vector{};
+  std::memcpy(&vector, from, count * sizeof(Number));
+  return vector;
+}
+
+template <class Vector, class Number>
+[[gnu::noinline]] void StoreSome(Vector vector, Number* to, Index count) {
+  std::memcpy(to, &vector, count * sizeof(Number));
+}
+
+// Reads a vector, or as much of one as is `available`.
 template <class Vector, class Number>
 Vector Load(const Number* from, Index available) {
-  Vector vector{};
-  if (available >= kLanes) {
-    std::memcpy(&vector, from, sizeof vector);
-  } else {
-    for (int lane = 0; lane < kLanes; ++lane) vector[lane] = lane < available ? from[lane] : 0;
-  }
+  if (__builtin_expect(available < kLanes, 0)) return LoadSome<Vector>(from, available);
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
   return vector;
 }
 
 template <class Vector, class Number>
 void Store(Vector vector, Number* to, Index available) {
-  if (available >= kLanes) {
-    std::memcpy(to, &vector, sizeof vector);
-  } else {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (lane < available) to[lane] = vector[lane];
-    }
-  }
+  if (__builtin_expect(available < kLanes, 0)) return StoreSome(vector, to, available);
+  std::memcpy(to, &vector, sizeof vector);
 }
 
 // Folds the lanes as a tree, whose levels do not wait for each other as a chain would.

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding
 
-from qlayers.files.errors import only_if
+from qlayers.files.errors import InputError, only_if
+from qlayers.kernels.choice import NOT_BUILT, asked, available
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,10 +64,18 @@ class Devices:
 
 
 def describe_device() -> str:
+    """Each command says this once."""
+    try:
+        kernels = asked()
+    except ValueError as error:
+        raise InputError(f"{error}.") from None
     device, count, hosts = jax.local_devices()[0], jax.device_count(), jax.process_count()
     kind = only_if(device.device_kind != device.platform, f" ({device.device_kind})")
+    is_slower = device.platform == "cpu" and kernels != "xla" and "native" not in available()
     return (
         f"Device: {device.platform}{kind}"
         + only_if(count > 1, f", {count} of them")
         + only_if(hosts > 1, f" on {hosts} hosts")
+        + only_if(kernels != "auto", f", with {kernels} kernels as asked")
+        + only_if(is_slower, f". This is the slower path: {NOT_BUILT}.")
     )

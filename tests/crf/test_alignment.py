@@ -30,6 +30,7 @@ def ask(problem):
 
 
 @given(problems())
+@pytest.mark.both_paths
 def test_equation_4_and_the_two_expectations_of_equation_7(strict_ranks, problem):
     (potentials, length, _), (sequence, every, fitting) = problem, ask(problem)
     value, gradient = value_and_gradient(potentials, sequence, lengths=length)
@@ -43,6 +44,7 @@ def test_equation_4_and_the_two_expectations_of_equation_7(strict_ranks, problem
 
 
 @given(problems())
+@pytest.mark.both_paths
 def test_forced_alignment(strict_ranks, problem):
     (potentials, length, _), (sequence, _, fitting) = problem, ask(problem)
     path = crf.align(potentials, sequence, lengths=length)
@@ -52,6 +54,7 @@ def test_forced_alignment(strict_ranks, problem):
 
 
 @pytest.mark.parametrize(("frames", "sequence"), [(2, [0, 1, 0]), (5, [0, 1]), (0, [0]), (2, []), (2, [7])])
+@pytest.mark.both_paths
 def test_sequences_that_cannot_fit(frames, sequence):
     potentials = crf.Potentials(frame=np.ones((5, 2), np.float32), duration=np.ones((2, 2), np.float32))
     value, gradient = value_and_gradient(potentials, np.array(sequence, int), lengths=frames)

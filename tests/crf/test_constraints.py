@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import crf
 from tests.crf.enumeration import LAYOUTS, T, agrees, enumerate_all, label_of_state, log_total, problems
 
-pytestmark = pytest.mark.usefixtures("strict_ranks")
+pytestmark = [pytest.mark.usefixtures("strict_ranks"), pytest.mark.both_paths]
 
 
 def assert_keeps(constrained, problem, rule):
@@ -91,6 +91,7 @@ def test_with_long_segments_each_labelling_counts_once(max_duration):
         ({"shortest": [1] * 3}, r"\(3,\).*\(2,\)"),
     ],
 )
+@pytest.mark.no_kernel
 def test_limits_that_cannot_be_met_exactly_are_refused(bounds, message):
     with pytest.raises(ValueError, match=message):
         crf.limit_durations(crf.allow_long_segments(crf.Potentials(segment=np.zeros((9, 3, 2)))), **bounds)
@@ -107,6 +108,7 @@ def test_unknown_boundaries_are_summed_out_of_the_likelihood():
     assert_allclose(crf.log_prob(potentials, np.array([0, -1, -1]), starts=np.array([1, -1, -1])), np.log(0.5), 1e-6)
 
 
+@pytest.mark.no_kernel
 def test_pairs_are_not_taken_for_a_matrix(unchecked_shapes):
     with pytest.raises(ValueError, match="Boolean matrix"):
         crf.forbid_transitions(crf.Potentials(frame=np.zeros((3, 2))), [(0, 0), (1, 1)])

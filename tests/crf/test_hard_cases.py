@@ -7,8 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import crf
+from qlayers import use_kernels
 from tests.crf.enumeration import enumerate_all, expected_use, random_potentials
 
+pytestmark = pytest.mark.both_paths
 INF = np.inf
 
 
@@ -78,7 +80,7 @@ def test_a_hundred_thousand_frames_in_float32():
     potentials = crf.Potentials(frame=3 * normal(0, 100_000, 3), duration=normal(1, 4, 3), transition=normal(2, 3, 3))
     labels = np.asarray(crf.viterbi(potentials).labels)
     single, likelihood = crf.marginals(potentials).frame, crf.log_prob(potentials, labels)
-    with jax.enable_x64():
+    with jax.enable_x64(), use_kernels("xla"):
         precise = jax.tree.map(lambda part: part.astype(float), potentials)
         assert_allclose(single, crf.marginals(precise).frame, atol=1e-3)
         assert_allclose(likelihood, crf.log_prob(precise, labels), rtol=1e-5)
@@ -117,6 +119,8 @@ def test_nan_among_real_frames_is_not_hidden():
     assert np.isnan(crf.log_prob(potentials, np.ones(3, int)))
 
 
+@pytest.mark.no_kernel
+@use_kernels("xla")
 def test_a_million_frames_store_no_ring_per_frame():
     shapes = {"frame": (1_000_000, 5), "duration": (100, 5), "transition": (5, 5)}
     potentials = crf.Potentials(**{name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in shapes.items()})
@@ -130,6 +134,8 @@ def test_best_path_tells_the_nearest_scores_apart():
 
 
 @pytest.mark.parametrize("query", [jax.grad(crf.log_partition), crf.marginals])
+@pytest.mark.no_kernel
+@use_kernels("xla")
 def test_a_thousand_labels_store_no_matrix_per_frame(query):
     frames, labels = 400, 1000
     potentials = crf.Potentials(frame=jnp.zeros((frames, labels)), transition=jnp.zeros((labels, labels)))

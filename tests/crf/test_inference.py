@@ -20,7 +20,7 @@ from tests.crf.enumeration import (
     random_potentials,
 )
 
-pytestmark = pytest.mark.usefixtures("strict_ranks")
+pytestmark = [pytest.mark.usefixtures("strict_ranks"), pytest.mark.both_paths]
 log_prob_gradient = jax.jit(jax.grad(crf.log_prob))
 
 
@@ -96,7 +96,7 @@ def test_batch_axes_broadcast_with_ragged_lengths():
 
 @pytest.mark.parametrize("chunks_and_unrolling", [False, True])
 def test_many_rows_with_every_part(chunks_and_unrolling, monkeypatch):
-    """Many rows take another layout than few. Long sequences and accelerators take other scans."""
+    """In XLA, long sequences and accelerators take other scans."""
     if chunks_and_unrolling:
         monkeypatch.setattr("crf.recursion.MOST_STORED", 0)
         monkeypatch.setattr("jax.default_backend", lambda: "gpu")
@@ -139,14 +139,24 @@ def test_vmap_jvp_and_second_derivatives(float64):
         ({"transition": (3, 3)}, None, "time axis"),
     ],
 )
+@pytest.mark.no_kernel
 def test_wrong_shapes_are_named(parts, lengths, message, unchecked_shapes):
     with pytest.raises(ValueError, match=message):
         crf.log_partition(crf.Potentials(**{name: np.zeros(shape) for name, shape in parts.items()}), lengths=lengths)
 
 
+@pytest.mark.no_kernel
 def test_wrong_label_shape_is_named():
     with pytest.raises(ValueError, match=r"labels .*\(4,\).*5"):
         crf.log_prob(crf.Potentials(frame=np.zeros((5, 3))), np.zeros(4, int))
+
+
+@pytest.mark.parametrize("lengths", [[5, 4], jnp.array([4, -1])])
+def test_lengths_out_of_range_are_warned_of(lengths, unchecked_shapes):
+    with pytest.warns(UserWarning, match="lengths holds (5|-1), but .* T = 4") as caught:
+        found = crf.log_partition(crf.Potentials(frame=np.zeros((4, 2), np.float32)), lengths=lengths)
+    assert caught[0].filename == __file__
+    assert_allclose(found, np.clip(lengths, 0, 4) * np.log(2), rtol=1e-6)
 
 
 def test_module_learns_durations():

@@ -14,7 +14,7 @@ import crf
 from tests.crf import enumeration
 from tests.crf.enumeration import LAYOUTS, T, enumerate_all, log_total, problems, random_potentials
 
-pytestmark = pytest.mark.usefixtures("strict_ranks")
+pytestmark = [pytest.mark.usefixtures("strict_ranks"), pytest.mark.both_paths]
 
 
 @given(problems(LAYOUTS[1:2]))
@@ -28,6 +28,7 @@ def test_modes_are_summed_in_marginals_and_maximised_in_paths(problem):
     assert_array_equal(crf.viterbi(potentials, lengths=length, by_state=True).labels, every[0].states if every else -1)
 
 
+@pytest.mark.no_kernel
 def test_modes_must_add_up_to_the_states():
     assert crf.viterbi(crf.Potentials(frame=np.eye(4), modes=2)).labels.tolist() == [0, 0, 1, 1]
     with pytest.raises(ValueError, match=r"modes is \(2, 2\).*\(5, 3\)"):
@@ -35,6 +36,7 @@ def test_modes_must_add_up_to_the_states():
 
 
 @given(problems())
+@pytest.mark.no_kernel
 def test_k_best(problem):
     potentials, length, _ = problem
     every = enumerate_all(potentials, length)
@@ -51,6 +53,7 @@ def test_k_best(problem):
     assert (paths.labels[len(every) :] == -1).all()
 
 
+@pytest.mark.no_kernel
 def test_five_best_of_four():
     paths = crf.k_best(crf.Potentials(frame=np.float32([[0, 1], [0, 2]])), 5)
     assert_array_equal(paths.labels, [[1, 1], [0, 1], [1, 0], [0, 0], [-1, -1]])
@@ -59,6 +62,7 @@ def test_five_best_of_four():
 
 
 @given(problems())
+@pytest.mark.no_kernel
 def test_entropy(problem):
     potentials, length, _ = problem
     every = enumerate_all(potentials, length)
@@ -72,6 +76,7 @@ def test_entropy_gradient(float64):
     check_grads(lambda frame: crf.entropy(potentials.replace(frame=frame)), (np.eye(T, 3),), order=1)
 
 
+@pytest.mark.no_kernel
 def test_entropy_of_a_hundred_thousand_frames():
     frame = np.random.default_rng(0).normal(size=(100_000, 3))
     shares = np.exp(frame) / np.exp(frame).sum(1, keepdims=True)
@@ -79,6 +84,7 @@ def test_entropy_of_a_hundred_thousand_frames():
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.no_kernel
 def test_samples_follow_the_exact_distribution(layout):
     potentials, draws = random_potentials(np.random.default_rng(3), *layout, forbidden=0.08), 20_000
     every = enumerate_all(potentials, 3)
@@ -96,11 +102,13 @@ def test_samples_follow_the_exact_distribution(layout):
 
 
 @pytest.mark.parametrize("key", [jax.random.key(0), jax.random.PRNGKey(0)])
+@pytest.mark.no_kernel
 def test_rows_are_sampled_independently(key):
     labels = crf.sample(crf.Potentials(frame=np.zeros((40, 2))), key, lengths=np.array([[40, 40]])).labels
     assert labels.shape == (1, 2, 1, 40) and (labels[0, 0] != labels[0, 1]).any()
 
 
+@pytest.mark.no_kernel
 def test_forbidden_transition_is_never_sampled_or_ranked():
     potentials = crf.Potentials(frame=np.float32([[1e6, 0], [0, 1e6]]), transition=np.float32([[0, -np.inf], [0, 0]]))
     assert set(map(tuple, crf.sample(potentials, jax.random.key(0), 500).labels.tolist())) == {(0, 0), (1, 1)}

@@ -11,7 +11,7 @@ import crf
 from tests.crf import enumeration
 from tests.crf.enumeration import PLAIN, T, agrees, enumerate_all, log_share, log_total, problems
 
-pytestmark = pytest.mark.usefixtures("strict_ranks")
+pytestmark = [pytest.mark.usefixtures("strict_ranks"), pytest.mark.both_paths]
 LOCAL = [name for name in PLAIN if "transition" not in name]
 
 
@@ -81,6 +81,7 @@ def test_a_filler_row_is_harmless_under_lower_bounds():
     assert_allclose(found, [np.log(3), 0], atol=1e-6)
 
 
+@pytest.mark.no_kernel
 def test_size_limits_and_unknown_boundaries_are_refused():
     frame, groups = np.zeros((13, 3)), np.arange(13)
     assert_allclose(

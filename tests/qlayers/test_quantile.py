@@ -1,3 +1,6 @@
+import warnings
+from fractions import Fraction
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +13,9 @@ from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
 
 from qlayers import QuantileLayer, quantile_pool, use_kernels
+from qlayers.quantile import _position
 
-pytestmark = pytest.mark.usefixtures("strict_ranks")
+pytestmark = [pytest.mark.usefixtures("strict_ranks"), pytest.mark.both_paths]
 
 numbers = st.floats(-1e6, 1e6, width=32, allow_subnormal=False).filter(lambda v: v == 0 or abs(v) > 1e-30)
 samples = st.sampled_from([1, 2, 5, 12]).flatmap(lambda t: arrays(np.float32, (t, 3), elements=numbers))
@@ -168,7 +172,6 @@ def test_batch_axes_vmap_and_jvp():
 
 @pytest.mark.parametrize(("steps", "filters"), [(1, 40), (64, 64), (300, 70), (9000, 32)])
 def test_many_filters_with_ties_padding_and_nan(steps, filters):
-    """These sizes reach every way to sort."""
     rng = np.random.default_rng(steps)
     x = rng.normal(size=(2, steps, filters)).astype(np.float32)
     x[..., ::2] = (x[..., ::2] * rng.uniform(0.3, 30, filters)[::2]).round()
@@ -194,6 +197,7 @@ def test_many_filters_under_vmap_and_jvp_in_float64(float64):
     assert_allclose(slope, 2 * pooled, atol=1e-14)
 
 
+@pytest.mark.no_kernel
 def test_backward_pass_sorts_bare_values_once():
     with use_kernels("xla"):
         compiled = compiled_gradients.lower(jnp.ones((2, 50, 3)), jnp.array([0.5])).compile().as_text()
@@ -211,6 +215,7 @@ def test_backward_pass_sorts_bare_values_once():
         ({"x": np.zeros(5)}, r"x .*\(5,\)"),
     ],
 )
+@pytest.mark.no_kernel
 def test_wrong_shapes_are_named(options, message, unchecked_shapes):
     with pytest.raises(ValueError, match=message):
         quantile_pool(**{"x": np.zeros((2, 5, 3)), "levels": [0.5]} | options)
@@ -222,3 +227,51 @@ def test_layer_starts_evenly_and_learns_a_level_per_filter():
     x = jnp.stack([jnp.linspace(0, 1, 11), jnp.linspace(0, 3, 11)], axis=1)
     slope = nnx.grad(lambda layer: layer(x).sum())(layer).alpha[...]
     assert_allclose(slope, np.array([[1], [3]]) * layer.levels * (1 - layer.levels), rtol=1e-5)
+
+
+@pytest.mark.no_kernel
+def test_positions_are_exact_up_to_the_greatest_length():
+    rng = np.random.default_rng(0)
+    last = np.array([2**16, 2**24 + 1, 2**24 + 3, 10**9 + 7, 2**31 - 2], np.int32)[:, None, None]
+    levels = np.broadcast_to(np.float32([0, 1, 0.5, 1 - 2**-24, 1e-9, *rng.random(50)])[:, None], (5, 55, 1))
+    whole, fraction = jax.jit(lambda *each: _position(*each, 2**31))(levels, last)
+    exact = np.vectorize(lambda level, last, whole: float(Fraction(float(level)) * int(last) - int(whole)))
+    assert_allclose(fraction, exact(levels, last, np.asarray(whole)), atol=1e-6)
+    assert ((fraction >= 0) & (fraction < 1)).all() and not fraction[:, :2].any()
+
+
+@pytest.mark.no_kernel
+@pytest.mark.parametrize("valid", [2**24 + 2, 2**24 + 4])
+def test_level_one_is_the_maximum_of_more_samples_than_float32_counts(valid, kernels):
+    x = np.zeros((2**24 + 4, 1), np.float32)
+    x[5] = 100
+    assert_array_equal(quantile_pool(x, [0, 1], lengths=valid), [[0, 100]])
+
+
+def test_a_long_row_has_the_slope_of_its_level():
+    x = np.arange(70_001, dtype=np.float32)[:, None]
+    assert_allclose(quantile_pool(x, [0.123]), np.quantile(x.astype(float), float(np.float32(0.123))), rtol=1e-7)
+    assert_allclose(gradients(x, [0.123, 1])[1], 70_000)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lengths": 4}, "lengths holds 4, but .* T = 3"),
+        ({"lengths": jnp.array(4)}, "lengths holds 4"),
+        ({"mask": [0.5, 1, 1]}, "mask holds 0.5, but is no weight"),
+    ],
+)
+def test_lengths_past_the_end_and_weights_in_a_mask_are_warned_of(options, message, unchecked_shapes):
+    with pytest.warns(UserWarning, match=message):
+        assert quantile_pool(column(1, 2, 3), [0.5], **options) == 2
+    with warnings.catch_warnings(action="error"):
+        quantile_pool(column(1, 2, 3), [0.5], lengths=3, mask=np.float32([0, 1, 1]))
+
+
+@pytest.mark.no_kernel
+def test_on_a_card_the_samples_are_computed_once_and_sorted_without_an_index():
+    with use_kernels("xla"):
+        traced = compiled_gradients.trace(jnp.ones((2, 50, 3)), jnp.array([0.5]))
+    lowered = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "optimization_barrier" in lowered and "is_stable = false" in lowered and "is_stable = true" not in lowered
