@@ -35,7 +35,7 @@ register_for_export(Segmentation)
 def trace_back(
     swept: Sweep, length: Int[Array, ""], edges: Edges | None = None
 ) -> tuple[Segmentation, Int[Array, "W T"]]:
-    """Each path that the semiring chose, by state, and the edge by which each later segment was entered, at its start."""
+    """Each path that the semiring chose, by state, and at each later start the edge by which it was entered."""
     assert swept.last_state is not None
     width, frames = len(swept.last_state), swept.total.offsets.shape[0]
     overrunning = swept.max_duration

@@ -38,7 +38,7 @@ def motion_features(gaze: Gaze, rate: float) -> list[Channel]:
     heading = _unit(_sum(velocities[2] * np.abs(velocities[2]) ** 2, round(0.06 * rate), 0))
     channels = [np.log(noise[span] / 5) for span in (1, 4, 16)]
     for span, velocity in velocities.items():
-        channels += [_squashed(np.abs(velocity), 10) - 1, np.arcsinh(np.abs(velocity) / noise[span]) - 1]
+        channels += [_squashed(np.abs(velocity), 10) - 1, _squashed(np.abs(velocity) / noise[span], 1) - 1]
     for velocity in (step, np.roll(step, -1, 1), velocities[2], velocities[4]):
         turned = velocity * heading.conj()  # an oscillation runs against the saccade before it
         channels += [_squashed(turned.real, 10), _squashed(np.abs(turned.imag), 10)]
@@ -110,4 +110,6 @@ def _unit(vectors: Gaze) -> Gaze:
 
 def _squashed(values: Channel, knee: float) -> Channel:
     """Linear under the knee and logarithmic over it, so that a saccade does not drown a pursuit."""
-    return np.arcsinh(values / knee, dtype=np.float32)
+    size = np.abs(values / knee, dtype=np.float32)
+    # This is arcsinh, which NumPy computes several times as slowly as a logarithm.
+    return np.copysign(np.log(size + np.sqrt(size * size + 1)), values, dtype=np.float32)

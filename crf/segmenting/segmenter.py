@@ -20,6 +20,7 @@ from crf.segmenting.network import Network, frame_log_softmax
 from crf.segmenting.rules import Rules
 from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal
 from crf.segmenting.windows import Decoded, decode_in_windows
+from qlayers.kernels.choice import asked, use_kernels
 from qlayers.runs.checkpoints import restore_model, save_model
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.precision import with_precision
@@ -28,6 +29,7 @@ Front = TypeVar("Front")
 
 _SCORES_A_BATCH = 2**24  # frames times K times states, which bounds the memory
 _FRAMES_A_BATCH = 2**17
+_FRAMES_A_CPU_BATCH = 2**15  # more would leave its cache
 _NO_RULES = Rules()
 
 
@@ -97,20 +99,22 @@ class Segmenter:
             length = padded_length(max(len(values), 256), self.network.period)
             by_length[longest if 4 * length >= longest else length].append(index)
         scores = self._max_duration * (len(self.names) * self.config.modes + len(self.front.reductions))
+        kernels = asked()  # other threads would not see it
 
         def decode_batch(chosen: list[int], rows: int, length: int) -> None:
             features = self.front.features(stack([windows[index] for index in chosen], rows, length, np.nan))
             lengths = np.pad([len(windows[index]) for index in chosen], (0, rows - len(chosen)))
-            fields = jax.device_get(_query(self.network, features, lengths, self.config.decoding, self.rules))
+            with use_kernels(kernels):
+                fields = jax.device_get(_query(self.network, features, lengths, self.config.decoding, self.rules))
             for row, index in enumerate(chosen):
                 decoded[index] = Decoded(*(field[row, : lengths[row]] for field in fields))
 
-        batches = []
+        batches, frames = [], _FRAMES_A_CPU_BATCH if jax.default_backend() == "cpu" else _FRAMES_A_BATCH
         for length, indices in by_length.items():
-            most = max(1, min(_FRAMES_A_BATCH, _SCORES_A_BATCH // scores) // length)
+            most = max(1, min(frames, _SCORES_A_BATCH // scores) // length)
             rows = min(most, 1 << (len(indices) - 1).bit_length())
             batches += [(indices[first : first + rows], rows, length) for first in range(0, len(indices), rows)]
-        with ThreadPoolExecutor(2) as pool:  # a scan keeps only one core busy
+        with ThreadPoolExecutor(2) as pool:  # one makes features while the other waits for the device
             list(pool.map(lambda batch: decode_batch(*batch), batches))
         return [decoded[index] for index in range(len(windows))]
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -87,6 +88,17 @@ def _surroundings(parsed: argparse.Namespace, messages: TextIO) -> Iterator[None
 
 def _import_whole(task: ModuleType) -> None:
     """Ctrl-C waits, since a compiled library that is interrupted while it loads fails in ways of its own."""
-    with signals_held():
+    with signals_held(), contextlib.nullcontext() if "jax" in sys.modules else _kept_for_good():
         for name in task.__all__:
             getattr(task, name)
+
+
+@contextlib.contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Imports leave next to no garbage, and looking through them for it takes a second of a command's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
