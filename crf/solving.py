@@ -95,7 +95,7 @@ class _Call:
         def reference(length: Array, *operands: Array) -> list[Array]:
             parts, edges = dict(zip(self.shapes, operands, strict=True)), None
             if "sources" in parts:
-                edges = Edges(*(parts.pop(name, None) for name in Edges._fields))
+                edges = Edges(parts.pop("sources"), parts.pop("transition", None), parts.pop("transition_at", None))
             return function(Potentials().replace(**parts), length, edges)
 
         return reference

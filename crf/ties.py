@@ -205,7 +205,7 @@ def _over_counts(problem: _Problem, semiring: Sum) -> tuple[Total, Int[Array, " 
     if not isinstance(semiring, Best):
         return summed_paths(counting, present + 1, edges), None
     path, taken = best_path(counting, present + 1, edges)
-    return Total(path.score[None], jnp.zeros(0, sizes.dtype)), taken[1:][jnp.argsort(order)]
+    return Total(jnp.expand_dims(path.score, 0), jnp.zeros(0, sizes.dtype)), taken[1:][jnp.argsort(order)]
 
 
 def _over_labellings(
@@ -275,5 +275,5 @@ def _score_over_modes(
         transition_at=moves[t[:, None, None], states[t - 1][:, :, None], states[:, None]],
     )
     if isinstance(semiring, Best):
-        return best_path(chain, problem.length)[0].score
+        return jnp.asarray(best_path(chain, problem.length)[0].score)
     return summed_paths(chain, problem.length).score[0]

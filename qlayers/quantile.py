@@ -1,5 +1,6 @@
 """Quantile pooling: Equation 10 of Abdelwahab and Landwehr."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,7 +79,7 @@ def _position(
     wholes, fractions = zip(
         *(_split(each * piece) for each in (coarse, levels - coarse) for piece in pieces), strict=True
     )
-    carry, exact = _split(sum(fractions))
+    carry, exact = _split(functools.reduce(jnp.add, fractions))
     return jnp.where(last < _SHORT, whole, sum(wholes) + carry), jnp.where(last < _SHORT, fraction, exact)
 
 

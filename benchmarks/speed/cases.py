@@ -4,12 +4,12 @@ import dataclasses
 
 import numpy as np
 
-OURS = "ours"
+OURS, IN_XLA = "ours", "ours, without kernels"
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """`target` is how many times as fast as the fastest peer we aim to be."""
+    """`target` is how many times as fast as the fastest peer we aim to be. For a step, it is how many times as slow."""
 
     operation: str
     size: dict[str, int]
@@ -46,16 +46,17 @@ def _sizes(axes: str, *sizes: tuple[int, ...]) -> list[dict[str, int]]:
 _LONG, _SHORT = _sizes("BTKM", (8, 2850, 128, 16), (64, 300, 128, 16))
 _SEMI_MARKOV = _sizes("BTKC", (16, 1000, 32, 9), (4, 5000, 100, 5), (64, 50, 8, 9))
 _CHAIN, _MILLION = _sizes("BTKC", (64, 200, 1, 20), (1, 1_000_000, 100, 5))
+_CRF_PEERS = (IN_XLA, "dense scan", "torch-struct")
 
 BESIDE_PEERS = [
-    Case("pooling", _LONG, ("jnp.quantile", "torch.sort"), 4),
-    Case("pooling", _SHORT, ("jnp.quantile", "torch.sort"), 3),
-    *(Case("log_partition", size, ("dense scan", "torch-struct"), 8) for size in _SEMI_MARKOV),
-    *(Case("viterbi", size, ("dense scan", "torch-struct"), 5) for size in _SEMI_MARKOV),
-    Case("chain_log_partition", _CHAIN, ("pytorch-crf",), 2),
-    Case("chain_log_likelihood", _CHAIN, ("pytorch-crf",), 2),
+    *(Case("pooling", size, (IN_XLA, "jnp.quantile", "torch.sort"), 12) for size in (_LONG, _SHORT)),
+    *(Case("log_partition", size, _CRF_PEERS, target) for size, target in zip(_SEMI_MARKOV, (50, 80, 25), strict=True)),
+    *(Case("viterbi", size, _CRF_PEERS, 40) for size in _SEMI_MARKOV),
+    Case("chain_log_partition", _CHAIN, (IN_XLA, "pytorch-crf"), 2),
+    Case("chain_log_likelihood", _CHAIN, (IN_XLA, "pytorch-crf"), 2),
 ]
 TRAINING_STEPS = [Case("training_step", size, ("average pooling", "bfloat16")) for size in (_LONG, _SHORT)]
+EVENTS_STEP = Case("events_step", {"B": 8, "T": 1024}, (IN_XLA, "softmax"), 1.2)
 MILLION_FRAMES = Case("log_partition", _MILLION)
 
 # For each plot, the axis that grows and its cases.

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 import crf
 from benchmarks.speed import dense
-from benchmarks.speed.cases import OURS, Case
+from benchmarks.speed.cases import IN_XLA, OURS, Case
 from qlayers import quantile_pool
 
 
@@ -34,7 +34,7 @@ def _log_partition(frame: Array, duration: Array, transition: Array) -> Array:
     return crf.log_partition(crf.Potentials(frame=frame, duration=duration, transition=transition))
 
 
-def _viterbi(frame: Array, duration: Array, transition: Array) -> tuple[Array, Array]:
+def _viterbi(frame: Array, duration: Array, transition: Array) -> tuple[Any, Any]:
     best = crf.viterbi(crf.Potentials(frame=frame, duration=duration, transition=transition))
     return best.score, best.labels
 
@@ -56,7 +56,7 @@ _FUNCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
 
 
 def prepare(case: Case, contender: str) -> tuple[Callable[[], Any], float]:
-    return compiled(_FUNCTIONS[case.operation, contender], case.inputs())
+    return compiled(_FUNCTIONS[case.operation, OURS if contender == IN_XLA else contender], case.inputs())
 
 
 def compiled(function: Callable[..., Any], inputs: list[np.ndarray | Any]) -> tuple[Callable[[], Any], float]:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.speed.cases import OURS, Case
+from benchmarks.speed.cases import IN_XLA, OURS, Case
 
 _IN_TORCH = ("torch.sort", "torch-struct", "pytorch-crf")
 _TURN_SECONDS = 0.3
@@ -72,7 +72,9 @@ def _difference(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 def _start(case: Case, contender: str) -> tuple[Timing | str, list[np.ndarray]]:
     global _call
-    trains, in_torch = case.operation == "training_step", contender in _IN_TORCH
+    trains, in_torch = case.operation.endswith("_step"), contender in _IN_TORCH
+    if contender == IN_XLA:
+        os.environ["QLAYERS_KERNELS"] = "xla"
     try:
         module = importlib.import_module(f".in_{'torch' if in_torch else 'network' if trains else 'jax'}", __package__)
     except ModuleNotFoundError as error:

@@ -25,6 +25,7 @@ class PallasKernel(Kernel):
                 name: each.reshape(rows, *each.shape[batch_axes:]) for name, each in zip(given, operands, strict=True)
             }
             value, offsets, use = pallas.forward_backward(parts, lengths.ravel(), wanted, interpret=platform == "cpu")
-            return [each.reshape(lengths.shape + each.shape[1:]) for each in (value, offsets, *map(use.get, wanted))]
+            results = value, offsets, *(use[name] for name in wanted)
+            return [each.reshape(lengths.shape + each.shape[1:]) for each in results]
 
         return mlir.lower_fun(launch, multiple_results=True)

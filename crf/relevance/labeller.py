@@ -78,7 +78,7 @@ def _decode(model: VisitCRF, inputs: Inputs, titles: int) -> tuple[Int[Array, "A
     if model.config.decoding == "by_title":
         labels = probabilities.argmax(-1)
     else:
-        labels = crf.viterbi(potentials, lengths=inputs.lengths, ties=ties).labels
+        labels = jnp.asarray(crf.viterbi(potentials, lengths=inputs.lengths, ties=ties).labels)
     at_first_visit = jax.vmap(lambda values, visit: values[visit])
     return at_first_visit(labels, of_title.argmax(1)), at_first_visit(probabilities, of_title.argmax(1))
 

@@ -53,7 +53,7 @@ def fit_segmenter(
         return batches.draw(np.random.default_rng((config.seed, step)))
 
     objective = Objective(
-        _loss_for(config.training.frame_loss, config.training.frame_loss_prior),
+        loss_for(config.training.frame_loss, config.training.frame_loss_prior),
         batch_at,
         batches.steps_per_epoch,
         validate,
@@ -67,11 +67,12 @@ def negative_log_likelihood(potentials: crf.Potentials, batch: Batch) -> Float[A
         return -crf.sequence_log_prob(potentials, batch.orders, lengths=batch.lengths).sum() / batch.lengths.sum()
     if potentials.transition is None:
         return _frame_loss(potentials, batch)
+    assert batch.labels is not None
     return -crf.log_prob(potentials, batch.labels, lengths=batch.lengths).sum() / batch.lengths.sum()
 
 
 @functools.cache  # the loop compiles once for each function object
-def _loss_for(frame_loss: float, prior: float) -> Loss:
+def loss_for(frame_loss: float, prior: float) -> Loss:
     def loss(network: Network, batch: Batch, key: PRNGKeyArray) -> tuple[Array, Array]:
         potentials = network(jnp.asarray(batch.features), jnp.asarray(batch.lengths), key)
         if jax.device_count() > 1:
@@ -106,6 +107,7 @@ def _aligned_frame_loss(potentials: crf.Potentials, batch: Batch, prior: float) 
     Equation 4 is content once the order is right, and lets one label swallow the frames of the others. Dividing by
     each label's share of the frames takes that gain away, so the boundaries settle where the signal changes.
     """
+    assert batch.orders is not None
     scores = frame_log_softmax(potentials)
     real = (jnp.arange(scores.shape[1])[None] < batch.lengths[:, None])[..., None]
     shares = jax.lax.stop_gradient(jnp.exp(scores).mean((0, 1), where=real, keepdims=True))

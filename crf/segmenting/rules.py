@@ -48,7 +48,7 @@ class Rules:
             duration=jnp.concatenate([duration, duration[-1:] + beyond]),
         )
         path = crf.viterbi(crf.limit_durations(longer, shortest=self.shortest), lengths=lengths + 2 * added)
-        return path.labels[:, added:-added]
+        return jnp.asarray(path.labels[:, added:-added])
 
     def allow(self, lengths: Int[np.ndarray, " runs"], labels: int) -> Bool[np.ndarray, "runs labels"]:
         """The labels for which each of a sequence's runs is long enough."""

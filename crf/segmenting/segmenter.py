@@ -134,10 +134,14 @@ def _query(
     potentials = rules.without_left_out(network(features, lengths))
     probabilities = crf.marginals(potentials, lengths=lengths).frame
     path = crf.viterbi(potentials, lengths=lengths) if decoding == "best_path" and not rules.shortest else None
-    labels = probabilities.argmax(-1) if path is None else path.labels
+    labels = probabilities.argmax(-1) if path is None else jnp.asarray(path.labels)
     labels = rules.best_labels(potentials, lengths) if rules.shortest else labels
     starts = path.starts if path is not None and network.repeats else jnp.diff(labels, prepend=UNKNOWN) != 0
-    return labels, starts, jnp.exp(frame_log_softmax(potentials)) if decoding == "by_vote" else probabilities
+    return (
+        labels,
+        jnp.asarray(starts),
+        jnp.exp(frame_log_softmax(potentials)) if decoding == "by_vote" else probabilities,
+    )
 
 
 def _voted(decoded: Decoded, values: Float[np.ndarray, "T V"], rules: Rules = _NO_RULES) -> Decoded:

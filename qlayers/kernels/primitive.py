@@ -10,7 +10,7 @@ import itertools
 import string
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -40,8 +40,8 @@ class Kernel:
     results: Sequence[jax.ShapeDtypeStruct] = dataclasses.field(repr=False)
     attributes: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
     transposed: Callable[[], "Kernel"] | None = dataclasses.field(default=None, repr=False)
-    path = "native"
-    platforms = ("cpu",)
+    path: ClassVar[str] = "native"
+    platforms: ClassVar[tuple[str, ...]] = ("cpu",)
 
     def __call__(self, *operands: Array, batch_axes: int) -> list[Array]:
         """All operands have the same batch axes."""
