@@ -39,7 +39,8 @@ def _print_rows(case: Case, outcomes: dict[str, Timing | str]) -> dict[str, Timi
         if isinstance(each, str):
             print(f"| {case} | {name} | {each} | | |")
             continue
-        times = f"{1000 * each.median:,.1f} ({1000 * min(each.seconds):,.1f} to {1000 * max(each.seconds):,.1f})"
+        median, least, most = (f"{1000 * one:,.2f}" for one in (each.median, min(each.seconds), max(each.seconds)))
+        times = f"{median} ({least} to {most})"
         print(f"| {case} | {name} | {times} | {each.compiling:.1f} | {each.peak - each.imports:.2f} |", flush=True)
     return {name: each for name, each in outcomes.items() if isinstance(each, Timing)}
 

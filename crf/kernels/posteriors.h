@@ -101,6 +101,11 @@ class Posteriors {
 
   // The probability of each segment that starts at t, which counts for each of its frames.
   void Begin(Index t, Index block) {
+    if (!Any(swept_.opened(t)[block] != -kInfinity)) {
+      for (Index k = 0; wanted_.Has(kSegment) && k < Durations(t); ++k) segments_(0, k)[block] = Floats{};
+      begun_(t)[block] = Floats{};
+      return;
+    }
     const Index count = Durations(t), blocks = row_.blocks, diagonal = row_.closing.DiagonalStride();
     const Floats* closing = row_.closing(t) + block;
     const Floats* carried = swept_.carried(t) + block;
@@ -143,6 +148,10 @@ class Posteriors {
     float* closing = ByState(closing_(0));
     Floats* moves = moves_(0);
     for (Index edge = 0; edge < row_.edges; ++edge) {
+      if (!row_.is_sparse && ByState(swept_.closed(t - 1))[edge] == -kInfinity) {
+        closing[edge] = 0;
+        continue;
+      }
       Floats leaving{};
       for (Index block = 0; block < blocks; ++block) {
         moves[block] = entered[block].Share(swept_.Arriving(t, edge, block));

@@ -102,7 +102,7 @@ class Potentials {
     if (!entered_alike) ReadMoves();
   }
 
-  [[nodiscard]] bool HasNan() const { return SumOfLanes(__builtin_convertvector(nans_, Floats)) != 0; }
+  [[nodiscard]] bool HasNan() const { return Any(nans_); }
 
   // The state from which `edge` leads to `state`.
   [[nodiscard]] Index Source(Index edge, Index state) const {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "crf/kernels/potentials.h"
 #include "crf/kernels/semirings.h"
@@ -46,7 +47,8 @@ class Sweep {
       offsets[t] = std::isfinite(offset) ? offset : 0;
       for (Index block = 0; block < row_.blocks; ++block) Advance(t, block, slots, offsets[t]);
     }
-    return Semiring::Plus(row_.states, [&](Index state) { return Ending(state); }, last_state)[0];
+    const float total = Semiring::Plus(row_.states, [&](Index state) { return Ending(state); }, last_state)[0];
+    return row_.HasNan() ? std::numeric_limits<float>::quiet_NaN() : total;  // a maximum would hide it
   }
 
   // The score of reaching a block's states at frame t along one of their edges.

@@ -1,7 +1,6 @@
 // The CRF's two handlers. Each row is a task, and runs only as far as its length.
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -74,10 +73,7 @@ ffi::Error Viterbi(ffi::ThreadPool pool, IntBuffer lengths, ffi::RemainingArgs o
     tasks.Each([&](Index index) {
       row.Read(index);
       const double value = swept.Run(offsets.data());
-      // A maximum passes over NaN, which must not be hidden.
-      const float score = row.HasNan()
-                              ? std::numeric_limits<float>::quiet_NaN()
-                              : static_cast<float>(std::accumulate(offsets.data(), offsets.data() + row.length, value));
+      const auto score = static_cast<float>(std::accumulate(offsets.data(), offsets.data() + row.length, value));
       scores->typed_data()[index] = score;
 
       const Index first = index * frames;

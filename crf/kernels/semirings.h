@@ -31,6 +31,10 @@ struct Sum {
   template <class Score>
   [[gnu::always_inline]] static Floats Plus(Index count, Score score, Note& note) {
     const Floats greatest = Greatest(count, score);
+    if (!Any(greatest != -kInfinity)) {  // usual where labels are pinned
+      note = {Floats{}, Floats{}};
+      return greatest;
+    }
     const Floats shift = greatest == -kInfinity ? Floats{} : greatest;
     Floats total{};
     for (Index i = 0; i < count; ++i) total += Exp(score(i) - shift);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -88,6 +89,12 @@ inline float MaxOfLanes(Floats vector) {
   return Fold(vector, [](float a, float b) { return Max(a, b); });
 }
 
+inline bool Any(Ints mask) {
+  uint64_t any = 0;
+  for (const uint64_t pair : BitCast<std::array<uint64_t, kLanes / 2>>(mask)) any |= pair;
+  return any != 0;
+}
+
 inline constexpr int kMantissaBits = 23;
 
 // For x <= 0, to a unit or two in the last place near 0. It is exactly 1 at 0, 0 from -87 down, and NaN for NaN.
@@ -96,9 +103,10 @@ inline Floats Exp(Floats x) {
   constexpr float kRounder = 0x1.8p23F + 127;  // leaves the nearest integer in the last bits, as a biased exponent
   const Floats rounded = x * kLog2E + kRounder;
   const Floats f = x * kLog2E - (rounded - kRounder);
-  // The minimax polynomial of 2^f on [-1/2, 1/2].
-  const Floats power =
-      1 + f * (0.693146978F + f * (0.240222421F + f * (0.0555073374F + f * (0.00967151264F + f * 0.00132647291F))));
+  // The minimax polynomial of 2^f on [-1/2, 1/2], in halves that do not wait for each other.
+  const Floats square = f * f;
+  const Floats high = (0.240222421F + f * 0.0555073374F) + square * (0.00967151264F + f * 0.00132647291F);
+  const Floats power = (1 + f * 0.693146978F) + square * high;
   return x < -87 ? Floats{} : power * BitCast<Floats>(BitCast<Bits>(rounded) << kMantissaBits);
 }
 
