@@ -2,32 +2,26 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from qlayers.biometrics.verification.gallery.checksums import DamageError
+from qlayers.biometrics.verification.gallery.tables import APPLICATION, PEOPLE, RECORDINGS, CheckedTables, Table, Tables
 from qlayers.biometrics.verification.protocol.scoring import Templates
 from qlayers.files.errors import InputError
 from qlayers.gaze.recording import Recording
 
-FORMAT_VERSION = 1
-_APPLICATION = int.from_bytes(b"gaze")
+FORMAT_VERSION = 2
+_VERSIONS: dict[int, type[Tables]] = {1: Tables, 2: CheckedTables}
 _PATIENCE = 120.0  # seconds to wait for another process
 _ROWS_AT_ONCE = 1024
-_SCHEMA = (
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE model (fingerprint TEXT NOT NULL, revision BLOB)",
-    """CREATE TABLE people (
-        subject TEXT PRIMARY KEY NOT NULL, seconds REAL NOT NULL, cohort_mean REAL NOT NULL,
-        cohort_deviation REAL NOT NULL, template BLOB NOT NULL
-    )""",
-    "CREATE TABLE recordings (hash TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL, subject TEXT NOT NULL)",
-    "CREATE INDEX recordings_by_hash ON recordings (hash)",
-)
+_DAMAGED = "this is no gallery, or a damaged one. Give another, or restore a copy."
 
 
 class NoGalleryError(InputError):
@@ -38,29 +32,32 @@ class NoGalleryError(InputError):
 class Store:
     """One transaction on a gallery."""
 
-    database: sqlite3.Connection
+    tables: Tables
+
+    @property
+    def database(self) -> sqlite3.Connection:
+        return self.tables.database
 
     def revision(self) -> bytes:
         """Random after each change, so that copies of one file which have changed since differ too."""
-        return self.database.execute("SELECT revision FROM model").fetchone()[0]
+        return self.tables.revision
 
     def subjects(self) -> list[str]:
-        return [subject for (subject,) in self.database.execute("SELECT subject FROM people ORDER BY subject")]
+        return sorted(self.tables.subjects())
 
     def templates(self, size: int, subject: str | None = None) -> Iterator[tuple[Sequence[str], Templates]]:
         """One person's, or everybody's, a thousand at a time. Any but `size` finite numbers is damage."""
-        query = "SELECT subject, seconds, cohort_mean, cohort_deviation, template FROM people"
-        found = self.database.execute(*((query,) if subject is None else (f"{query} WHERE subject = ?", [subject])))
-        while rows := found.fetchmany(_ROWS_AT_ONCE):
+        found = self.tables.rows(PEOPLE) if subject is None else iter(self.tables.rows_of(PEOPLE, subject))
+        while rows := list(itertools.islice(found, _ROWS_AT_ONCE)):
             subjects, *columns, blobs = zip(*rows, strict=True)
             try:
                 templates = Templates(
                     np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), size), *np.array(columns, float)
                 )
             except (TypeError, ValueError) as error:
-                raise sqlite3.DatabaseError from error
+                raise DamageError from error
             if not all(np.isfinite(each).all() for each in templates) or min(*columns[0], *columns[2]) <= 0:
-                raise sqlite3.DatabaseError
+                raise DamageError
             yield subjects, templates
 
     def put(self, subjects: Sequence[str], templates: Templates) -> None:
@@ -68,26 +65,33 @@ class Store:
             (subject, *map(float, numbers), vector.astype("<f4").tobytes())
             for subject, vector, *numbers in zip(subjects, *templates, strict=True)
         )
-        self.database.executemany("INSERT OR REPLACE INTO people VALUES (?, ?, ?, ?, ?)", rows)
+        self._insert(PEOPLE, rows)
 
     def owner_of(self, recording: Recording) -> str | None:
         """Who has been enrolled with any of this gaze."""
-        query = "SELECT subject FROM recordings WHERE hash = ? AND since < ? AND ? < until"
-        row = self.database.execute(query, (recording.origin, recording.end, recording.start)).fetchone()
-        return row and row[0]
+        spans = sorted(self.tables.rows_of(RECORDINGS, recording.origin))
+        return next((who for _, since, until, who in spans if since < recording.end and recording.start < until), None)
 
     def record(self, recording: Recording) -> None:
-        row = recording.origin, recording.start, recording.end, recording.subject
-        self.database.execute("INSERT INTO recordings VALUES (?, ?, ?, ?)", row)
+        self._insert(RECORDINGS, [(recording.origin, recording.start, recording.end, recording.subject)])
 
     def remove(self, subject: str) -> bool:
+        for _ in self.tables.rows(RECORDINGS):  # a row whose name is damaged would stay behind
+            pass
         self.database.execute("DELETE FROM recordings WHERE subject = ?", [subject])
         return self.database.execute("DELETE FROM people WHERE subject = ?", [subject]).rowcount > 0
+
+    def _insert(self, table: Table, rows: Iterable[tuple[Any, ...]]) -> None:
+        statement = f"INSERT OR REPLACE INTO {table.name} VALUES ({'?, ' * len(table.columns)}?)"
+        self.database.executemany(statement, ((*row, table.checksum(*row)) for row in rows))
 
 
 @contextlib.contextmanager
 def transaction(path: Path, fingerprint: str | None, *, write: bool = False, create: bool = False) -> Iterator[Store]:
-    """Commits unless the block raises. A gallery of another model is refused, if there is a `fingerprint` to go by."""
+    """Commits unless the block raises. A gallery of another model is refused, if there is a `fingerprint` to go by.
+
+    An older format is read as it is, and migrated by the first write.
+    """
     if create and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # SQLite gives its journal the same mode
@@ -97,17 +101,14 @@ def transaction(path: Path, fingerprint: str | None, *, write: bool = False, cre
         is_new = not path.stat().st_size
         if is_new and not create:
             raise NoGalleryError("nobody has been enrolled here. Enrol somebody first.", path)
-        if not is_new:
-            _refuse_other(database, path, fingerprint)
-        if write and path.stat().st_mode & 0o077:
-            path.chmod(0o600)
-        if is_new:
-            for statement in _SCHEMA:
-                database.execute(statement)
-            database.execute("INSERT INTO model (fingerprint) VALUES (?)", [fingerprint])
-        yield Store(database)
+        tables = Tables.created(database, fingerprint) if is_new else _opened(database, path, fingerprint)
         if write:
-            database.execute("UPDATE model SET revision = randomblob(16)")
+            if path.stat().st_mode & 0o077:
+                path.chmod(0o600)
+            yield Store(written := tables.for_writing())
+            written.seal()
+        else:
+            yield Store(tables)
         database.execute("COMMIT")
 
 
@@ -132,19 +133,30 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
                 database.execute(f"PRAGMA {setting}")
             yield database
     except sqlite3.OperationalError as error:
-        raise InputError(f"{error}. Check the permissions, the free space and who else uses it.", path) from None
-    except sqlite3.DatabaseError:
-        raise InputError("this is no gallery, or a damaged one. Give another, or restore a copy.", path) from None
+        cure = "Check the permissions, the free space and who else uses it."
+        raise InputError(_DAMAGED if _is_damage(error, path) else f"{error}. {cure}", path) from None
+    except (sqlite3.DatabaseError, UnicodeDecodeError):  # SQLite's message may quote the damaged text
+        raise InputError(_DAMAGED, path) from None
 
 
-def _refuse_other(database: sqlite3.Connection, path: Path, fingerprint: str | None) -> None:
-    if database.execute("PRAGMA application_id").fetchone() != (_APPLICATION,):
-        raise InputError("this is no gallery. Give another file as --gallery.", path)
-    if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
-        raise InputError("a newer version of qlayers-crf wrote this gallery. Upgrade to open it.", path)
-    if fingerprint is not None and database.execute("SELECT fingerprint FROM model").fetchone() != (fingerprint,):
+def _is_damage(error: sqlite3.OperationalError, path: Path) -> bool:
+    """Our statements suit every whole gallery. Text that is no UTF-8 has no code, and the header can forbid writing."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+    return code == sqlite3.SQLITE_ERROR or (code == sqlite3.SQLITE_READONLY and os.access(path, os.W_OK))
+
+
+def _opened(database: sqlite3.Connection, path: Path, fingerprint: str | None) -> Tables:
+    application, version = (database.execute(f"PRAGMA {e}").fetchone()[0] for e in ("application_id", "user_version"))
+    if application != APPLICATION or version < 1:
+        raise DamageError
+    if version > FORMAT_VERSION:
+        cure = "Upgrade to open it, or restore a copy."
+        raise InputError(f"a newer version of qlayers-crf wrote this gallery, or it is damaged. {cure}", path)
+    tables = _VERSIONS[version].opened(database)
+    if fingerprint is not None and tables.fingerprint != fingerprint:
         raise InputError(
             "this gallery was made with another model, whose templates mean nothing to this one. Give that model as "
             "--model, or enrol everybody again in a new gallery.",
             path,
         )
+    return tables

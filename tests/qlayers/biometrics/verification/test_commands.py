@@ -269,7 +269,7 @@ def test_a_changed_model_file_is_refused(run):
 
 def test_a_newer_format_is_refused(gallery):
     with closing(sqlite3.connect(gallery.path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="newer version"):
         gallery.forget(NEW[0])
 
@@ -329,7 +329,7 @@ from qlayers.biometrics import Gallery
 from qlayers.biometrics.verification.gallery.database import Store
 
 def die(store, *_):
-    store.database.execute("INSERT INTO people VALUES ('half', 1, 1, 1, ZEROBLOB(30000000))")  # too much to hold back
+    store.database.execute("INSERT INTO people VALUES ('half', 1, 1, 1, ZEROBLOB(30000000), 0)")  # too much to hold back
     os.kill(os.getpid(), 9)
 
 Store.put = die
