@@ -9,6 +9,7 @@ import pandas as pd
 
 from qlayers.biometrics.common.splitting import people_in, split_file, with_counts, with_enough_stimuli
 from qlayers.biometrics.config import InputsConfig
+from qlayers.biometrics.verification.protocol.lacks import in_words, lacks_of, unpaired
 from qlayers.biometrics.verification.protocol.pairing import Sample, roles_of
 from qlayers.biometrics.verification.protocol.windows import WINDOW, windows_of
 from qlayers.files.errors import NotTrainableError, counted, only_if, some_of
@@ -32,12 +33,27 @@ def split_by_person(
         parts, not_named = named_parts(dataset, file := split_file(splits))
         _refuse_shared_people(parts, by_fold=(by_fold := file.column == "fold"), source=source)
     kept = set(usable([each for own in parts.values() for each in own if each.subject in eligible]))
+    given = parts
     parts = without_repeats({name: [e for e in own if e in kept] for name, own in parts.items()}, dataset.source)
+    lacks = {name: lacks_of(given[name], own) for name, own in parts.items()}
     if splits is None:
         parts["train"], parts["test"] = _hold_out(parts["train"], _TEST_SHARE, rng)
         note(f"Split by subject, with seed {seed}.")
+
+    def lacks_outside(fold: str) -> dict[str, str]:
+        """Of the people who train, or are held out from those."""
+        names = parts.keys() - {fold} if by_fold else ["train"]
+        return {person: lack for name in names for person, lack in lacks[name].items()}
+
+    def check(recordings: list[Recording], what: str, own: dict[str, str] | None, fold: str = "") -> None:
+        """A part that was held out has no lacks of its `own`, but is short of people because of the others'."""
+        refuse_untestable(sample := Sample.of(recordings), what, source, lacks_outside(fold) if own is None else own)
+        note_lacks(sample, what, own or {})
+
     for name in filter(parts.get, parts) if by_fold else ["test"]:
-        refuse_untestable(Sample.of(parts[name]), f"fold {name}" if by_fold else "the test part", source)
+        check(parts[name], f"fold {name}" if by_fold else "the test part", None if splits is None else lacks[name])
+    if not by_fold and not parts["train"]:
+        raise _too_few_to_train([], "", source, lacks_outside(""))
 
     def hold_out(fold: Fold[Recording]) -> Fold[Recording]:
         train, validation = _hold_out(fold.train, config.validation_share, rng)
@@ -47,9 +63,10 @@ def split_by_person(
     split = Split.of(parts, keys_of, by_fold=by_fold, noun="recording", source=source, hold_out=hold_out)
     for fold in split.folds:
         outside = only_if(fold.name, f" outside fold {fold.name}")
-        refuse_untestable(Sample.of(fold.validation), f"the validation part{outside}", source)
+        own = lacks["validation"] if not by_fold and parts.get("validation") else None
+        check(fold.validation, f"the validation part{outside}", own, fold.name)
         if len(people_in(fold.train)) < 2:
-            raise NotTrainableError(f"fewer than 2 people are left to train on{outside}. Add people.", source)
+            raise _too_few_to_train(fold.train, outside, source, lacks_outside(fold.name))
     tested = [each for fold in split.folds for each in fold.test]
     shown = split.stored.parts | {"test": tested}
     people = ", ".join(f"{len(people_in(own)):,} {part}" for part, own in shown.items())
@@ -65,7 +82,8 @@ def usable(recordings: list[Recording]) -> list[Recording]:
     return [each for each in recordings if kept[each]]
 
 
-def refuse_untestable(sample: Sample, what: str, source: Path | None) -> None:
+def refuse_untestable(sample: Sample, what: str, source: Path | None, lacks: dict[str, str] | None = None) -> None:
+    """`lacks` may know of people, and of recordings, that did not get into the sample."""
     for own, probe in _own_pairs(list(sample.owned)):
         if overlap(own, probe):
             raise NotTrainableError(
@@ -74,11 +92,19 @@ def refuse_untestable(sample: Sample, what: str, source: Path | None) -> None:
                 source,
             )
     if not sample.rounds_at(WINDOW):
+        people = sorted(people_in(sample.owned))
+        lacking = in_words(lacks_of(sample.owned, sample.owned) | (lacks or {}) | unpaired(sample))
         raise NotTrainableError(
-            f"{what} has {counted(len(people_in(list(sample.owned))), 'person', 'people')}, and needs 2 or more with "
-            f"two sessions or recordings each, of at least {WINDOW} s. Add people or recordings, or split by subject.",
+            f"{what} has {counted(len(people), 'person', 'people')}{only_if(people, f' ({some_of(people)})')}, and "
+            f"needs 2 or more with two sessions or recordings each, of at least {WINDOW} s"
+            f"{only_if(lacking, f': {lacking}')}. Add people or recordings, or split by subject.",
             source,
         )
+
+
+def note_lacks(sample: Sample, what: str, lacks: dict[str, str]) -> None:
+    if lacks := lacks | unpaired(sample):
+        note(f"In {what}, {counted(len(lacks), 'person', 'people')} cannot be verified: {in_words(lacks)}.")
 
 
 def note_protocol(recordings: list[Recording]) -> None:
@@ -91,6 +117,18 @@ def note_protocol(recordings: list[Recording]) -> None:
         )
     elif any(one.origin == other.origin for one, other in _own_pairs(recordings)):
         warn("some people enrol and probe on one file, and so one sitting. The errors are optimistic.")
+
+
+def _too_few_to_train(
+    train: list[Recording], outside: str, source: Path | None, lacks: dict[str, str]
+) -> NotTrainableError:
+    left = people_in(train)
+    lacking = in_words({person: lack for person, lack in lacks.items() if person not in left})
+    return NotTrainableError(
+        f"{f'only {some_of(left)} is' if left else 'nobody is'} left to train on{outside}, and 2 people are needed "
+        f"besides 2 each for validation and test{only_if(lacking, f': {lacking}')}. Add people.",
+        source,
+    )
 
 
 def _own_pairs(recordings: list[Recording]) -> Iterator[tuple[Recording, Recording]]:
