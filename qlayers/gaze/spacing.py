@@ -18,6 +18,7 @@ MOST_FILLED = 10**7  # samples that the gaps of one file may add
 NOMINAL_RATES = (250.0, 500.0, 1000.0)  # of GazeCom and GazeBase
 FILLED, DROPPED, REPEATED = "filled", "dropped", "repeated"
 _JITTER = 0.01  # seconds by which a row may be off its nearest tick
+_FLICKERING, _FEWEST_FLICKERS = 0.02, 20  # a share of the steps, and a count
 
 
 def refuse_long_gaps(added: float, path: Path | str) -> None:
@@ -81,9 +82,16 @@ def spaced_whole(recording: Recording, file: Path, *, even: bool) -> tuple[Recor
     refuse_long_gaps(recording.end * recording.rate - len(recording.samples), file)
     if not even or recording.times is None:
         return recording, collections.Counter()
-    if recording.rate in NOMINAL_RATES:
+    if recording.rate in NOMINAL_RATES and not _flickers(recording):
         return nearest_to_ticks(recording, "", np.zeros(0, int))
     return _spaced(recording, "")
+
+
+def _flickers(recording: Recording) -> bool:
+    """Whether rows are often absent from an exact clock, as in none of the public data sets' own files."""
+    steps = np.diff(recording.seconds) * recording.rate
+    lone = int(np.count_nonzero(steps.round() == 2))
+    return lone > max(_FLICKERING * len(steps), _FEWEST_FLICKERS) and np.allclose(steps, steps.round(), atol=1e-3)
 
 
 def on_ticks(recording: Recording, ticks: Int[np.ndarray, " T"]) -> Recording:

@@ -9,7 +9,17 @@ from jaxtyping import Bool, Float, Int
 from qlayers.files.errors import InputError, counted
 from qlayers.files.messages import left_out, warn
 from qlayers.files.tables import Table
-from qlayers.gaze.clock import RATES, is_timer, measured_rate, median_rate, same_rate, timer_skips, usual_step
+from qlayers.gaze.clock import (
+    MILLISECOND_RATE,
+    RATES,
+    is_timer,
+    measured_rate,
+    median_rate,
+    same_rate,
+    skips_are_losses,
+    timer_skips,
+    usual_step,
+)
 from qlayers.gaze.spacing import NOMINAL_RATES
 
 _PAUSE = 1.0  # seconds put between two trials whose clocks have nothing in common
@@ -64,11 +74,13 @@ class Clock(NamedTuple):
             warn(f"the gaze in {self.name} jumps back and forth from row to row. {cure}")
         if not (rate := measured_rate(seconds, firsts)):
             raise self.error(None, _no_rate(self.title, self.per_second))
-        if skips := timer_skips(np.diff(seconds)):
-            double = f"the clock of {self.name} makes {counted(skips, 'double step')} in a steady rhythm"
-            warn(f"{double}. They were taken for the rounded times of {rate:g} Hz, and not for lost samples.")
         # One export may hold people who were recorded at different rates.
         rates = [_own_rate(each, rate) for each in np.split(seconds, firsts[1:])] if len(firsts) > 1 else [rate]
+        if (skips := timer_skips(np.diff(seconds))) and skips_are_losses(seconds, samples[rows]):
+            rates, rate = [MILLISECOND_RATE if same_rate(each, rate) else each for each in rates], MILLISECOND_RATE
+        elif skips:
+            double = f"the clock of {self.name} makes {counted(skips, 'double step')} in a steady rhythm"
+            warn(f"{double}. They were taken for the rounded times of {rate:g} Hz, and not for lost samples.")
         return Timed(rows, seconds, firsts, rates, rate)
 
     def _falls(self, row: int, cure: str) -> InputError:
@@ -185,7 +197,9 @@ def _between_samples(
     return extra
 
 
-def data_set_clock(table: Table, column: str, per_second: float, *, is_original: bool = False) -> dict[str, Any]:
+def data_set_clock(
+    table: Table, column: str, per_second: float, position: Float[np.ndarray, "rows 2"], *, is_original: bool = False
+) -> dict[str, Any]:
     """The fields of `Exported` for the clock of a public data set, whose times rise and whose rate is nominal.
 
     Others' files in its format may have any rate, unless this one `is_original`.
@@ -202,7 +216,7 @@ def data_set_clock(table: Table, column: str, per_second: float, *, is_original:
     if not (rate := measured_rate(spread := spread_repeats(seconds, whole), whole)):
         raise InputError(_no_rate(column, per_second), table.path)
     nominal = median_rate(np.median(steps, keepdims=True))
-    if nominal in NOMINAL_RATES and (is_original or same_rate(nominal, rate)):
+    if nominal in NOMINAL_RATES and (is_original or same_rate(nominal, rate) or skips_are_losses(seconds, position)):
         return {"times": seconds, "rate": nominal, "median_rate": nominal}
     return {"times": spread - spread[0], "rate": rate, "median_rate": nominal}
 

@@ -30,10 +30,10 @@ def read_gazebase(file: Path, name: str) -> Recording:
     header = find_header(file, read_head(file), is_among(_COLUMNS))
     header = named_as_known(file, header, "a GazeBase recording", required=_COLUMNS[:3], optional=_COLUMNS[3:])
     table = LongTable(file, header, [column for column in _COLUMNS if column in header.names]).read(name)
-    clock = data_set_clock(table, "n", 1e3)
     samples, (invalid, label) = table.numbers(["x", "y", "dP"], blank=np.nan), table.numbers(["val", "lab"], blank=0).T
     for row, _ in np.argwhere(np.abs(samples) > 1e9):
         raise table.error(row, "a value is too large for a position or a pupil. Correct it, or remove the row.")
+    clock = data_set_clock(table, "n", 1e3, samples[:, :2])
     # Some samples of a blink are marked valid, and keep a position.
     missing = np.isnan(samples[:, :2]).any(1) | (invalid != 0) | (label == _BLINK)
     samples = np.where(missing[:, None] | ((samples <= 0) & (False, False, True)), np.nan, samples)

@@ -38,11 +38,11 @@ def read_gazecom(file: Path, name: str) -> Recording:
     table = rows.read(name)
 
     geometry = _geometry(lines[: header.line], file)
-    # Some of GazeCom's own files have long runs of rows a millisecond apart, which are no faster tracking.
-    clock = data_set_clock(table, "time", 1e6, is_original=geometry == _OWN_SCREEN)
     position = table.numbers(MEAN_GAZE, blank=np.nan)
     for row, _ in np.argwhere(np.abs(position) > 1e9):
         raise table.error(row, "a value is too large for a position. Correct it, or remove the row.")
+    # Some of GazeCom's own files have long runs of rows a millisecond apart, which are no faster tracking.
+    clock = data_set_clock(table, "time", 1e6, position, is_original=geometry == _OWN_SCREEN)
     # Some lost samples keep a positive confidence, and lie at (0, 0).
     missing = np.isnan(position).any(1) | (position == 0).all(1) | (table.numbers(["confidence"], blank=1)[:, 0] <= 0)
 
