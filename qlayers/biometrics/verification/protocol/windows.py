@@ -9,14 +9,17 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from qlayers.files.errors import InputError
 from qlayers.gaze.channels import column, mean_gaze
+from qlayers.gaze.clock import same_rate
 from qlayers.gaze.names import MEAN_GAZE
 from qlayers.gaze.recording import Recording
+from qlayers.gaze.resampling import resample
 
 WINDOW = 5  # seconds
 NEARLY = 0.9  # gaze that lasts this share of a length counts as that long
 _FROZEN = 1.0  # seconds; no living eye keeps exactly one position or velocity for so long
 # A flickering tracker would make everybody look alike. So its briefest gaps are bridged, if they are few.
 _BRIDGED, _MOST_BRIDGED = 0.004, 0.1  # seconds; share of a window
+_BY_CHANCE = 2  # standard errors by which a count of lost samples may exceed that share
 _FLICKER = 20  # training loses one sample in so many
 _BESIDE_A_GAP = 0.05  # seconds in which a velocity, or a filter over it, still spans the gap
 
@@ -36,14 +39,34 @@ def windows_of(recording: Recording) -> list[Window]:
         return []
     samples = np.where(_frozen(recording)[:, None], np.nan, recording.samples)
     samples = np.pad(samples, ((0, max(size - length, 0)), (0, 0)), constant_values=np.nan)
-    found = []
+    found, bridged = [], []
     for place, first in enumerate(range(0, length - round((1 - NEARLY) * size), size)):
         start = min(first, len(samples) - size)
         cut = dataclasses.replace(recording, samples=samples[start : start + size], first=recording.first + start)
         gaze = _bridged(cut)
-        if clear_of_gaps(gaze).mean() >= 0.5 and (_missing(cut) != _missing(gaze)).mean() <= _MOST_BRIDGED:
+        if clear_of_gaps(gaze).mean() >= 0.5:
             found.append(Window(gaze, place, min(size, length - first) / recording.rate))
-    return found
+            bridged.append((_missing(cut) != _missing(gaze)).mean())
+    is_chance = bool(found) and np.mean(bridged) <= _most_by_chance(size * len(found))
+    most = _most_by_chance(size) if is_chance else _MOST_BRIDGED
+    return [window for window, share in zip(found, bridged, strict=True) if share <= most]
+
+
+def ready_for(recording: Recording, rate: float) -> Recording:
+    """Bridges the gaps of those usable windows that lowering the rate would make unusable.
+
+    Losses may keep step with the samples that are taken: every twelfth at 1000 Hz can be every third at 250 Hz.
+    """
+    if rate > recording.rate or same_rate(rate, recording.rate) or not _missing(recording).any():
+        return recording
+    kept = {window.place for window in windows_of(resample(recording, rate))}
+    if not (spoilt := [window.gaze for window in windows_of(recording) if window.place not in kept]):
+        return recording
+    samples = recording.samples.copy()
+    for gaze in spoilt:
+        own = samples[gaze.first - recording.first :][: len(gaze.samples)]
+        np.copyto(own, gaze.samples[: len(own)], where=np.isnan(own))
+    return dataclasses.replace(recording, samples=samples)
 
 
 def clear_of_gaps(gaze: Recording) -> Bool[np.ndarray, " T"]:
@@ -73,6 +96,10 @@ def refuse_unusable(recording: Recording) -> None:
     else:
         return
     raise InputError(f"{cause}. Record it again.", recording.path)
+
+
+def _most_by_chance(samples: int) -> float:
+    return _MOST_BRIDGED + _BY_CHANCE * (_MOST_BRIDGED * (1 - _MOST_BRIDGED) / samples) ** 0.5
 
 
 def _missing(recording: Recording) -> Bool[np.ndarray, " T"]:
