@@ -19,6 +19,7 @@ from crf.relevance.model import Inputs, VisitCRF
 from crf.segmenting.segmenter import Segmenter
 from crf.signals.config import SignalConfig
 from qlayers.biometrics.common.idle_fields import ignores
+from qlayers.biometrics.common.saccades import STEPS
 from qlayers.biometrics.common.scaling import Scaling
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.networks.batches import Example, stack
@@ -26,7 +27,6 @@ from qlayers.biometrics.identification.networks.method import NetworkMethod, tra
 from qlayers.biometrics.verification.encoders.ekyt import EkytEncoder, _loss, _Trainee
 from qlayers.biometrics.verification.encoders.quantile_encoder import QuantileEncoder
 from qlayers.biometrics.verification.encoders.saccade_network import SaccadeTrainee, saccade_loss
-from qlayers.biometrics.verification.encoders.saccades import STEPS
 from qlayers.runs.recipes import find_recipe, resolve_config
 from tests.programs import equations
 

@@ -12,6 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from qlayers.biometrics.common.labelled import Labelled
+from qlayers.biometrics.common.saccades import MOST_SACCADES, saccades_of
 from qlayers.biometrics.common.scaling import Scaling
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.verification.encoders.base import Encoder, in_batches
@@ -24,7 +25,6 @@ from qlayers.biometrics.verification.encoders.saccade_network import (
     SaccadeTrainee,
     saccade_loss,
 )
-from qlayers.biometrics.verification.encoders.saccades import MOST_SACCADES, saccades_of
 from qlayers.biometrics.verification.protocol.pairing import Sample
 from qlayers.biometrics.verification.protocol.scoring import Encoding, Scorer, unit_length
 from qlayers.biometrics.verification.protocol.trials import Encoded

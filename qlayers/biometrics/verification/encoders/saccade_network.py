@@ -9,8 +9,8 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from qlayers.biometrics.common.labelled import Labelled
+from qlayers.biometrics.common.saccades import STEPS, saccades_of
 from qlayers.biometrics.verification.encoders.losses import margin_loss
-from qlayers.biometrics.verification.encoders.saccades import STEPS, saccades_of
 
 DIMENSIONS = 128
 _WIDTH, _BLOCKS = 256, 2

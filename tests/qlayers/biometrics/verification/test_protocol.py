@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from qlayers.biometrics.common.saccades import saccades_of
 from qlayers.biometrics.config import InputsConfig
-from qlayers.biometrics.verification.encoders.saccades import saccades_of
 from qlayers.biometrics.verification.protocol.pairing import Sample, genuine_pairs, roles_of
 from qlayers.biometrics.verification.protocol.windows import clear_of_gaps, refuse_unusable, windows_of
 from qlayers.biometrics.verification.splitting import note_protocol, split_by_person
