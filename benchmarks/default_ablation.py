@@ -5,6 +5,8 @@
 Each folder holds a splits.csv. GazeCom validates on its validation videos, at 30 Hz. DIEM has one training video, so
 its first half trains and its last quarter validates; that quarter is also scored with simulated smaller pupils.
 Variants that the product does not offer are patched in here.
+
+The variants change the default's network, and have neither its saccades nor its discount, but for the last three.
 """
 
 import contextlib
@@ -43,6 +45,7 @@ from qlayers.runs.splitting import Fold
 BRIGHTER = np.exp(-0.3)  # the mean pupil differs by about this factor between two of DIEM's videos
 STEPS = {"training.steps": 200, "training.batch_size": 16, "training.crop": 100, "training.evaluations": 1}
 GRADIENT_HEAD = STEPS | {"network.head": "gradient", "training.steps": 600}
+NETWORK_ALONE = {"network.saccades": False, "network.discount_sittings": False}
 TABLE1 = {"network.architecture": "table1", "network.quantiles": 16}
 
 
@@ -140,7 +143,7 @@ class Variant:
 
 
 VARIANTS = {
-    "default": Variant(),
+    "network": Variant(),
     "seed-1": Variant({"seed": 1}),
     "seed-2": Variant({"seed": 2}),
     "raw-channels": Variant({"inputs.scaling": "zscore"}),
@@ -163,6 +166,9 @@ VARIANTS = {
     "table1": Variant(GRADIENT_HEAD | TABLE1 | {"network.head": "discriminant"}),
     "gradient-head": Variant(GRADIENT_HEAD, descend(averaged=False)),
     "averaged-weights": Variant(GRADIENT_HEAD, descend(averaged=True)),
+    "with-discount": Variant({"network.discount_sittings": True}),
+    "with-saccades": Variant({"network.saccades": True}),
+    "default": Variant(dict.fromkeys(NETWORK_ALONE, True)),
 }
 
 
@@ -189,7 +195,8 @@ def in_brighter_light(recording: Recording) -> Recording:
 
 def trained(recipe: str, variant: Variant, fold: Fold[Recording]) -> Identifier:
     with tempfile.TemporaryDirectory() as folder:
-        return Identifier.fit(fold, config_of(recipe, variant.settings), Fitting(Path(folder), recipe))[0]
+        config = config_of(recipe, NETWORK_ALONE | variant.settings)
+        return Identifier.fit(fold, config, Fitting(Path(folder), recipe))[0]
 
 
 def main(gazecom_folder: str, diem_folder: str, *names: str) -> None:

@@ -31,7 +31,7 @@ class NetworkConfig(Section):
     architecture: Literal["wide", "table1", "table1-pooled", "gru"] = "table1"
     """wide (one layer), table1, table1-pooled (with intermediate pooling) or gru."""
     filters: int = Field(default=512, ge=1, le=2048)
-    """The random filters of wide and of verify."""
+    """The random filters of wide and of verify. network.saccades takes four random cosines for each."""
     aggregation: Literal["quantile", "maximum", "average", "wang", "sedighi"] = "quantile"
     """How a convolutional network sums up time: quantile, maximum, average, wang or sedighi."""
     quantiles: int = Field(default=16, ge=1, le=1024)
@@ -50,6 +50,10 @@ class NetworkConfig(Section):
     """What fits the dense layer: gradient steps, a linear discriminant after them, or discriminant-only (no steps)."""
     window_seconds: float = Field(default=10.0, gt=0)
     """The length of the windows that the discriminant is fitted on."""
+    discount_sittings: bool = False
+    """Also try a discriminant that expects a sitting to vary as people do. Validation data chooses."""
+    saccades: bool = False
+    """Add scores from the shapes of single saccades, in closed form. Validation data chooses their share."""
 
     @model_validator(mode="after")
     def _bands_are_whole(self) -> Self:

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
+SITTING_DISCOUNT = 3.0
 _VARIANCE_FLOOR = 1e-6  # a feature that never varies must not get an endless weight
 
 
@@ -50,10 +51,24 @@ class Discriminant:
         """Evens out how one person varies, with the correlations shrunk by this share towards none."""
         return self.directions / self.deviations[:, None] / np.sqrt((1 - shrinkage) * self.spreads + shrinkage)
 
-    def layer(self, shrinkage: float) -> tuple[Float[np.ndarray, "features people"], Float[np.ndarray, " people"]]:
-        """Kernel and bias of the log-likelihoods."""
+    def layer(
+        self, shrinkage: float, discount: float = 0.0
+    ) -> tuple[Float[np.ndarray, "features people"], Float[np.ndarray, " people"]]:
+        """Kernel and bias of the log-likelihoods or, with a `discount`, of the agreement with each person's direction.
+
+        Examples from one sitting cannot show how sittings differ. But what sets people furthest apart, such as the
+        tracker's noise, also moves most between sittings. So a discount adds the people's covariance to that of the
+        examples, scaled to be that many times as large along the average direction in which people differ.
+        """
         centre = self.means.mean(0)
         whitening = self.whitening(shrinkage)
         whitened = (self.means - centre) @ whitening
+        if discount and whitened.any():
+            between = whitened.T @ whitened
+            between *= discount * min(len(whitened) - 1, len(between)) / between.trace()
+            weights = np.linalg.solve(np.eye(len(between)) + between, whitened.T)
+            lengths = np.sqrt((weights * whitened.T).sum(0))
+            kernel = whitening @ (weights / np.where(lengths > 0, lengths, 1))
+            return kernel, -centre @ kernel
         kernel = whitening @ whitened.T
         return kernel, -np.square(whitened).sum(1) / 2 - centre @ kernel

@@ -14,7 +14,7 @@ def ignores(config: BiometricsConfig, field: str) -> bool:
     if section == "network":
         has_levels = pools and network.aggregation == "quantile"
         return not {
-            "filters": is_wide or config.method == "verify",
+            "filters": is_wide or (is_network and network.saccades) or config.method == "verify",
             "aggregation": pools,
             "quantiles": has_levels,
             "initial_levels": has_levels,
@@ -23,6 +23,7 @@ def ignores(config: BiometricsConfig, field: str) -> bool:
             "dropout": descends and config.method != "ekyt",
             "beta_penalty": descends and is_network and network.architecture.startswith("table1"),
             "window_seconds": is_network and network.head != "gradient",
+            "discount_sittings": is_network and network.head != "gradient",
         }.get(name, is_network)
     if field == "training.crop" and is_network and (network.aggregation == "maximum" or not pools):
         return False  # these score by crops

@@ -10,6 +10,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 from typing_extensions import TypedDict
 
+FEWEST_TO_COMPARE = 30  # validation recordings; fewer are often all right, and their loss then ranks settings by luck
+
 
 class Validation(TypedDict):
     """The error, and the cross-entropy after calibration: what settings are chosen by, in this order."""
@@ -57,8 +59,15 @@ class Calibration:
 def validation_scores(
     scores: Float[np.ndarray, "recordings people"], people: Int[np.ndarray, " recordings"]
 ) -> Validation:
-    own = Calibration.fit(scores, people)(scores)[np.arange(len(people)), people]
-    return {"validation_error": float(np.mean(scores.argmax(1) != people)), "validation_loss": float(-own.mean())}
+    loss = float(validation_losses(scores, people).mean())
+    return {"validation_error": float(np.mean(scores.argmax(1) != people)), "validation_loss": loss}
+
+
+def validation_losses(
+    scores: Float[np.ndarray, "recordings people"], people: Int[np.ndarray, " recordings"]
+) -> Float[np.ndarray, " recordings"]:
+    """The cross-entropy of each recording, after calibration."""
+    return -Calibration.fit(scores, people)(scores)[np.arange(len(people)), people]
 
 
 def _loss(scores: Float[np.ndarray, "n people"], people: Int[np.ndarray, " n"]) -> float:

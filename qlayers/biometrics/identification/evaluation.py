@@ -12,7 +12,9 @@ from pydantic import Field, PositiveInt
 from qlayers.biometrics.common.task import PeopleMetrics
 from qlayers.biometrics.identification.errors import Estimate, errors_by_person, estimates_in
 from qlayers.biometrics.identification.identifier import Identifier
+from qlayers.biometrics.identification.sittings import notice
 from qlayers.files.errors import counted, only_if
+from qlayers.files.messages import note
 from qlayers.gaze.recording import Recording
 
 Rate = Annotated[float, Field(ge=0, le=1)]
@@ -34,9 +36,12 @@ class IdentificationMetrics(PeopleMetrics):
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
+    """`shared_sitting` has the reasons why training and test may share one."""
+
     subjects: list[str]
     errors: dict[int, dict[str, float]]
     predictions: pd.DataFrame
+    shared_sitting: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, model: Identifier, recordings: Sequence[Recording], seed: int) -> Self:
@@ -51,7 +56,9 @@ class Evaluation:
             probability=np.exp(scores.max(1)),
             rank_of_subject=[_rank(row, person) for row, person in zip(scores, people, strict=True)],
         )
-        return cls(model.subjects, errors, predictions)
+        if shared := frozenset(filter(None, map(model.why_sitting_is_shared, recordings))):
+            note(notice(shared))
+        return cls(model.subjects, errors, predictions, shared)
 
     @classmethod
     def pooled(cls, folds: Mapping[str, Self]) -> Self:
@@ -61,7 +68,8 @@ class Evaluation:
             by_fold = pd.DataFrame([each.errors.get(count, {}) for each in folds.values()])
             errors[count] = by_fold.mean().sort_index().to_dict()
         predictions = pd.concat([each.predictions.assign(fold=name) for name, each in folds.items()], ignore_index=True)
-        return cls(next(iter(folds.values())).subjects, errors, predictions)
+        shared = frozenset(reason for each in folds.values() for reason in each.shared_sitting)
+        return cls(next(iter(folds.values())).subjects, errors, predictions, shared)
 
     def metrics(self) -> dict[str, Any]:
         estimates = {str(count): Estimate.over(own.values()) for count, own in self.errors.items()}

@@ -18,6 +18,7 @@ from qlayers.biometrics.identification.calibration import Calibration, Validatio
 from qlayers.biometrics.identification.classical import CLASSICAL
 from qlayers.biometrics.identification.classical.method import ClassicalMethod
 from qlayers.biometrics.identification.networks.method import NetworkMethod
+from qlayers.biometrics.identification.sittings import Sitting, sittings_by_person, why_shared
 from qlayers.gaze.recording import Recording
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.loop import Fitting
@@ -29,6 +30,7 @@ class _Described:
     """What `model.json` holds.
 
     `seen` has, for the hash of each file that trained or validated, the spans that did. It also has their openings.
+    `sittings` has each person's, of those same recordings. An older run has none.
     """
 
     subjects: list[str]
@@ -37,6 +39,7 @@ class _Described:
     validation: Validation
     seen: dict[str, list[tuple[float, float]]]
     scaling: Scaling | None = None
+    sittings: dict[str, list[Sitting]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,7 +63,8 @@ class Identifier(_Described):
             seen[opening_of(recording)] = []
         scored, scaling = (method.scores(validation.recordings), validation.people), getattr(method, "scaling", None)
         calibration, scores = Calibration.fit(*scored), validation_scores(*scored)
-        return cls(subjects, inputs, calibration, scores, seen, scaling, method=method), history
+        sittings = sittings_by_person([*fold.train, *fold.validation])
+        return cls(subjects, inputs, calibration, scores, seen, scaling, sittings, method=method), history
 
     @classmethod
     def restore(cls, folder: RunFolder, config: BiometricsConfig) -> Self:
@@ -92,6 +96,10 @@ class Identifier(_Described):
         return opening_of(recording) in self.seen or any(
             start < recording.end and recording.start < end for start, end in spans
         )
+
+    def why_sitting_is_shared(self, recording: Recording) -> str:
+        """Empty if the recording is from another day than all that the model has of its person."""
+        return why_shared(recording, self.sittings.get(recording.subject, []), same_file=recording.origin in self.seen)
 
     def scores(self, recordings: Sequence[Recording]) -> Float[np.ndarray, "recordings people"]:
         self.inputs.check(recordings)

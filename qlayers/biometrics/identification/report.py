@@ -10,6 +10,7 @@ from qlayers.biometrics.identification.evaluation import Evaluation
 from qlayers.biometrics.identification.identifier import Identifier
 from qlayers.biometrics.identification.networks.method import NetworkMethod
 from qlayers.biometrics.identification.plots import plot_estimates
+from qlayers.biometrics.identification.sittings import notice
 from qlayers.files.errors import only_if
 from qlayers.layers import QuantileLayer
 from qlayers.plots import plot_confusion, plot_history, plot_levels
@@ -35,7 +36,8 @@ def result_sections(evaluation: Evaluation, validates_on_ends: bool) -> list[Rep
             "Identification error",
             f"N test recordings of a person are drawn {DRAWS} times, and their probabilities multiplied. Intervals are "
             f"over people, and wider where tests are few. Guessing has an error of {1 - 1 / len(subjects):.3f}."
-            f"{only_if('fold' in predictions, of_folds)}{only_if(max(estimates) < MOST_RECORDINGS, limit)}",
+            f"{only_if('fold' in predictions, of_folds)}{only_if(max(estimates) < MOST_RECORDINGS, limit)}"
+            + only_if(evaluation.shared_sitting, f" {notice(evaluation.shared_sitting)}"),
             errors,
             [Plot("Error by number of recordings", lambda axes: plot_estimates(axes, estimates))],
         ),

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,8 +27,10 @@ from qlayers.biometrics.identification.networks.batches import (
     over_batches,
     windows,
 )
+from qlayers.biometrics.identification.networks.fusion import weigh_saccades
 from qlayers.biometrics.identification.networks.head import fit_head
 from qlayers.biometrics.identification.networks.recurrent import RecurrentNetwork
+from qlayers.biometrics.identification.networks.saccade_model import SaccadeModel
 from qlayers.biometrics.identification.networks.table1 import Table1Network
 from qlayers.biometrics.identification.networks.wide import WideNetwork
 from qlayers.files.messages import warn
@@ -46,6 +48,7 @@ ARCHITECTURES: dict[str, Callable[..., Network]] = {
     "gru": RecurrentNetwork,
 }
 _LONGEST_PIECE = 16_384  # samples; a longer recording is scored in pieces, so that memory stays bounded
+_COSINES_PER_FILTER = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,7 @@ class NetworkMethod:
     network: Network
     scaling: Scaling
     config: BiometricsConfig
+    saccades: SaccadeModel | None = None
 
     @classmethod
     def untrained(cls, scaling: Scaling, people: int, config: BiometricsConfig) -> Self:
@@ -72,20 +76,47 @@ class NetworkMethod:
             )
         scaling = Scaling.fit(training.recordings, config.inputs.scaling, config.inputs.mask_missing)
         method = cls.untrained(scaling, int(training.people.max()) + 1, config)
-        history = []
+        history, tried = [], pd.DataFrame()
         if config.network.head != "discriminant-only":
             history.append(method._descend(training, validation, fitting))
         if config.network.head != "gradient":
             window = round(config.network.window_seconds * training.recordings[0].rate)
             features = functools.partial(method._outputs, _features)
-            history.append(
-                fit_head(method.network.dense, features, scaling, training, validation, window, fitting.label)
+            dense, discount = method.network.dense, config.network.discount_sittings
+            tried = fit_head(
+                dense, features, scaling, training, validation, window, fitting.label, discount_sittings=discount
             )
-        return method, pd.concat(history)
+        if config.network.saccades:
+            method, shares = method._with_saccades(training, validation)
+            # The shares were tried with the chosen head, and the other heads without saccades.
+            if len(tried):
+                chosen = tried.iloc[0].drop(shares.columns, errors="ignore")
+                shares = pd.concat([shares.assign(**chosen), tried[1:].assign(saccade_share=0.0)])
+            tried = shares
+        return method, pd.concat([*history, tried] if len(tried) else history)
+
+    def _with_saccades(self, training: Labelled, validation: Labelled) -> tuple[Self, pd.DataFrame]:
+        saccades = _untrained_saccades(self.network.dense.out_features, self.config)
+        saccades.learn(training, self.config.seed)
+        of_saccades = np.stack([saccades(each) for each in validation.recordings])
+        weight, tried = weigh_saccades(self.scores(validation.recordings), of_saccades, validation.people)
+        saccades.scale_by(weight)
+        return dataclasses.replace(self, saccades=saccades), tried
 
     def scores(self, recordings: Iterable[Recording]) -> Float[np.ndarray, "recordings people"]:
         """Logits."""
-        return self._outputs(_logits, (Example(*self.scaling(recording)) for recording in recordings))
+        of_saccades = []
+
+        def examples() -> Iterator[Example]:  # the recordings come only once
+            for recording in recordings:
+                if self.saccades is not None:
+                    of_saccades.append(self.saccades(recording))
+                yield Example(*self.scaling(recording))
+
+        scores = self._outputs(_logits, examples())
+        for row, added in zip(scores, of_saccades, strict=False):
+            row += added
+        return scores
 
     def _outputs(
         self, function: Callable[[Network, Batch], Float[Array, "B outputs"]], examples: Iterable[Example]
@@ -122,10 +153,19 @@ class NetworkMethod:
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.network)
+        if self.saccades is not None:
+            save_model(folder / "saccades", self.saccades)
 
     @classmethod
     def restore(cls, folder: Path, scaling: Scaling, people: int, config: BiometricsConfig) -> Self:
-        return cls(restore_model(folder, lambda: cls.untrained(scaling, people, config).network), scaling, config)
+        network = restore_model(folder, lambda: cls.untrained(scaling, people, config).network)
+        if not config.network.saccades:
+            return cls(network, scaling, config)
+        return cls(network, scaling, config, restore_model(folder / "saccades", _untrained_saccades(people, config)))
+
+
+def _untrained_saccades(people: int, config: BiometricsConfig) -> SaccadeModel:
+    return SaccadeModel(_COSINES_PER_FILTER * config.network.filters, people)
 
 
 def training_loss(network: Network, batch: Batch, key: PRNGKeyArray) -> tuple[Float[Array, ""], Float[Array, ""]]:
