@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from crf.batching import broadcast_batch
 from qlayers.magnitudes import without_overflow
-from qlayers.masking import as_lengths
+from qlayers.masking import as_lengths, warn_of_lengths
 
 REDUCTIONS = ("sum", "mean", "max")
 
@@ -72,6 +72,8 @@ def _checked(
         raise ValueError(f"reductions has shape ({len(kinds)},), but x of shape {x.shape} needs ({x.shape[-1]},)")
     if unknown := set(kinds) - set(REDUCTIONS):
         raise ValueError(f"reductions holds {sorted(unknown)}, but may hold only {REDUCTIONS}")
+    if lengths is not None:
+        warn_of_lengths(lengths, x.shape[-2], stacklevel=3)
     frames = jnp.asarray(x.shape[-2])
     lengths = jnp.minimum(as_lengths(frames if lengths is None else lengths), frames)
     return x.astype(jnp.result_type(x, float)), lengths, kinds

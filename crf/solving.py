@@ -22,7 +22,7 @@ from qlayers.kernels.primitive import Kernel
 
 def summed_paths(potentials: Potentials, lengths: Int[Array, "*rows"], edges: Edges | None = None) -> Total:
     """As `sweep` in `Sum`."""
-    call, operands = _Call.of(potentials, lengths, edges)
+    (call, operands), lengths = _Call.of(potentials, lengths, edges), lengths.astype(jnp.int32)
     if call.takes_pallas():
         call = dataclasses.replace(call, in_pallas=True)
     elif not call.takes_native():
@@ -35,7 +35,7 @@ def best_path(
     potentials: Potentials, lengths: Int[Array, "*rows"], edges: Edges | None = None
 ) -> tuple[Segmentation, Int[Array, "*rows T"]]:
     """By state, and with the edge by which each later segment was entered."""
-    call, operands = _Call.of(potentials, lengths, edges)
+    (call, operands), lengths = _Call.of(potentials, lengths, edges), lengths.astype(jnp.int32)
     if call.takes_native():
         kernel = native.viterbi(call.shapes, call.frames, call.on_operands(_best_in_xla))
         *path, taken = kernel(lengths, *call.for_each_row(operands), batch_axes=lengths.ndim)
@@ -141,6 +141,11 @@ def _summed_jvp(call: _Call, primals: tuple, tangents: tuple) -> tuple[tuple[Arr
     value, offsets, *uses = kernel(lengths, *call.for_each_row(operands), batch_axes=lengths.ndim)
     slope = jnp.zeros_like(value)
     for use, tangent in zip(uses, moving.values(), strict=True):
-        used = jnp.where(use == 0, 0, jnp.broadcast_to(tangent, use.shape))  # the tangent of padding may be NaN
+        used = jnp.where(use == 0, 0, _like(use, tangent))  # the tangent of padding may be NaN
         slope += (use * used).sum(tuple(range(lengths.ndim, use.ndim)))
     return (value, offsets), (slope, jnp.zeros_like(offsets))
+
+
+def _like(use: Float[Array, "*shape"], tangent: Float[Array, "*#shape"]) -> Float[Array, "*shape"]:
+    """Broadcast, and on the same mesh: JAX cannot transpose a `where` over an array that knows of none."""
+    return jnp.broadcast_to(tangent, use.shape) + jnp.zeros_like(use)

@@ -35,12 +35,12 @@ class Counts {
 
 class Posteriors {
  public:
-  Posteriors(const Potentials& row, Sweep<Sum>& swept, const Buffers& wanted)
+  Posteriors(Potentials& row, Sweep<Sum>& swept, const Buffers& wanted)
       : row_(row),
         swept_(swept),
         wanted_(wanted),
-        continued_(wanted.sizes.frames, 1, row.blocks),
-        begun_(wanted.sizes.frames, 1, row.blocks),
+        continued_(row.frame),
+        begun_(swept.opened),
         closing_(1, 1, row.blocks),
         overrunning_(1, 1, row.blocks),
         segments_(1, row.max_duration, row.blocks),
@@ -49,7 +49,7 @@ class Posteriors {
         transitions_(row.entered_alike ? 0 : row.edges, row.blocks),
         overruns_(1, row.blocks) {}
 
-  // Writes the wanted parts of row `index`. It uses up the sweep's notes.
+  // Writes the wanted parts of row `index`. It uses up the row's frame scores and the sweep.
   void Run(Index index) {
     index_ = index;
     for (int part = 0; part < kParts; ++part) {
@@ -76,6 +76,7 @@ class Posteriors {
       if (t % Counts::kRecentFrames == 0) {
         for (auto* counts : {&durations_, &transitions_, &overruns_}) counts->Settle();
       }
+      if (t % std::max(Counts::kRecentFrames, 2 * row_.max_duration) == 0) Renormalise(t);
     }
     WriteSums();
   }
@@ -167,6 +168,23 @@ class Posteriors {
     }
   }
 
+  // Every frame has one state. Rounding moves that total a little at each frame, and over a million would add up.
+  void Renormalise(Index t) {
+    const Index settled = t + row_.max_duration - 1;  // no earlier start adds to this frame
+    if (settled >= row_.length) return;
+    Floats by_state{};
+    for (Index block = 0; block < row_.blocks; ++block) by_state += continued_(settled)[block] + begun_(settled)[block];
+    const float total = SumOfLanes(by_state);
+    for (Index block = 0; block < row_.blocks && total > 0; ++block) {
+      closing_(0)[block] /= total;
+      overrunning_(0)[block] /= total;
+      for (Index end = t; end < settled; ++end) {
+        swept_.closed_from(end)[block].scale /= total;
+        if (row_.overruns && end >= row_.max_duration - 1) swept_.overran_from(end)[block].scale /= total;
+      }
+    }
+  }
+
   void WriteSums() {
     Write(kStart, 0, begun_(0));
     Write(kOverrun, 0, overruns_.total(0));
@@ -191,7 +209,9 @@ class Posteriors {
   const Buffers& wanted_;
   Index index_ = 0;
   // Probabilities: that a segment runs on into each frame, and that one starts there.
-  Table<Floats> continued_, begun_;
+  // They take the place of tables that the way back has done with.
+  Table<Floats>& continued_;
+  Table<Floats>& begun_;
   // And for the frame at hand: that a segment ends, that one is past K, of each that starts, and of one edge.
   Table<Floats> closing_, overrunning_, segments_, moves_;
   Counts durations_, transitions_, overruns_;

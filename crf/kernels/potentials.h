@@ -85,7 +85,7 @@ class Potentials {
 
   void Read(Index row) {
     row_ = row;
-    nans_ = Ints{};
+    nans_ = infinities_ = Ints{};
     length = std::clamp<Index>(problem_.lengths[row], 0, problem_.sizes.frames);
     if (length == 0) return;
     Copy(kStart, 0, start(0));
@@ -103,6 +103,7 @@ class Potentials {
   }
 
   [[nodiscard]] bool HasNan() const { return Any(nans_); }
+  [[nodiscard]] bool HasInfinity() const { return Any(infinities_); }  // of the positive kind
 
   // The state from which `edge` leads to `state`.
   [[nodiscard]] Index Source(Index edge, Index state) const {
@@ -160,13 +161,14 @@ class Potentials {
     auto scores = Load<Floats>(from, problem_.Line(part, problem_.rows) - from);
     if (block == blocks - 1) scores = in_last_block_ ? scores : Floats{};
     nans_ |= ~(scores <= kInfinity);
+    infinities_ |= scores == kInfinity;
     return scores;
   }
 
   const Problem& problem_;
   Index row_ = 0;
   Ints in_last_block_{};
-  Ints nans_{};
+  Ints nans_{}, infinities_{};
 };
 
 }  // namespace crf

@@ -31,6 +31,7 @@ class Sweep {
   // The total is the result plus the sum of the row's `offsets`, which are kept apart to keep float32 precise.
   float Run(float* offsets) {
     if (row_.length == 0) return 0;
+    bool overflows = row_.HasInfinity();
     for (Index t = 0; t < row_.length; ++t) {
       const Index slots = std::min(t + 1, row_.max_duration + (row_.overruns ? 1 : 0));
       Floats leading = Broadcast(-kInfinity), entering{};
@@ -44,11 +45,14 @@ class Sweep {
         leading = Max(leading, Leading(t, block, slots));
       }
       const float offset = MaxOfLanes(leading);
+      overflows |= offset == kInfinity;
       offsets[t] = std::isfinite(offset) ? offset : 0;
       for (Index block = 0; block < row_.blocks; ++block) Advance(t, block, slots, offsets[t]);
     }
     const float total = Semiring::Plus(row_.states, [&](Index state) { return Ending(state); }, last_state)[0];
-    return row_.HasNan() ? std::numeric_limits<float>::quiet_NaN() : total;  // a maximum would hide it
+    // A maximum passes over NaN, also over that of inf - inf, and would hide both.
+    if (row_.HasNan()) return std::numeric_limits<float>::quiet_NaN();
+    return overflows ? kInfinity : total;
   }
 
   // The score of reaching a block's states at frame t along one of their edges.

@@ -36,6 +36,10 @@ struct Sum {
       return greatest;
     }
     const Floats shift = greatest == -kInfinity ? Floats{} : greatest;
+    if (count == 1) {  // as in a chain
+      note = {shift, Broadcast(1.F)};
+      return greatest;
+    }
     Floats total{};
     for (Index i = 0; i < count; ++i) total += Exp(score(i) - shift);
     note = {shift, total == 0 ? Floats{} : 1 / total};

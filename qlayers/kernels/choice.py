@@ -9,11 +9,10 @@ import jax
 import numpy as np
 from jax.extend.core import Jaxpr, subjaxprs
 
-from qlayers.kernels.library import instruction_set
+from qlayers.kernels.library import fault, instruction_set
 from qlayers.kernels.primitive import kernel_p
 
 Kernels = Literal["auto", "xla", "native", "pallas"]
-NOT_BUILT = "the C++ kernels are not built. Install qlayers-crf again with GCC or Clang on the PATH"
 _VARIABLE = "QLAYERS_KERNELS"
 # Part of the key of `jax.jit`, so a change traces again.
 _asked = jax.make_user_context(os.environ.get(_VARIABLE, "").strip().lower() or "auto")
@@ -25,8 +24,8 @@ def use_kernels(kernels: Kernels) -> Iterator[None]:
 
     Args:
         kernels: "auto" takes the C++ kernels where they serve, and "xla" never does. "native" always does, and raises
-            `ValueError` if they are not built, or for float64. "pallas" takes the CRF's GPU kernel for the forward and
-            backward pass where that fits, interpreted on a CPU, and is "auto" for the rest.
+            `ValueError` if they are not built, on an accelerator, or for float64. "pallas" takes the CRF's GPU kernel
+            for the forward and backward pass where that fits, interpreted on a CPU, and is "auto" for the rest.
 
     >>> import crf
     >>> with use_kernels("xla"):
@@ -58,8 +57,8 @@ def asked() -> Kernels:
 
 def available() -> tuple[str, ...]:
     """The paths that can run on the default device."""
-    platform = _platform()
-    can = {"xla": True, "native": platform == "cpu" and instruction_set() is not None, "pallas": platform != "tpu"}
+    on_cpu, on_cuda = _device().platform == "cpu", "cuda" in _device().client.platform_version.lower()
+    can = {"xla": True, "native": on_cpu and instruction_set() is not None, "pallas": on_cpu or on_cuda}
     return tuple(path for path, runs in can.items() if runs)
 
 
@@ -82,11 +81,12 @@ def has_work(shape: tuple[Any, ...]) -> bool:
 def _checked(kernels: str, name: str) -> Kernels:
     if kernels not in get_args(Kernels):
         raise ValueError(f"{name} is {kernels!r}, but must be one of {', '.join(get_args(Kernels))}")
-    if kernels == "native" and instruction_set() is None:
-        raise ValueError(f"{name} is 'native', but {NOT_BUILT}")
+    if kernels != "auto" and kernels not in available():
+        cause = fault() if _device().platform == "cpu" else f"those do not run on the device, {_device().device_kind}"
+        raise ValueError(f"{name} is {kernels!r}, but {cause}")
     return cast(Kernels, kernels)
 
 
-def _platform() -> str:
-    device = jax.config.values["jax_default_device"]
-    return jax.default_backend() if device is None else getattr(device, "platform", device)
+def _device() -> Any:
+    default = jax.config.values["jax_default_device"]
+    return jax.local_devices(backend=default)[0] if default is None or isinstance(default, str) else default

@@ -9,16 +9,27 @@ import jax
 from qlayers.kernels.compiling import AVX2, BASELINE, POOLING, ROOT, SOURCES, library_of
 
 
-@functools.cache
 def instruction_set() -> str | None:
-    """None if the kernels were not built."""
+    """None if the kernels were not built, or do not load."""
+    return _opened()[0]
+
+
+def fault() -> str:
+    """Why there are no kernels, and the cure."""
+    if not (ROOT / library_of(POOLING, BASELINE)).exists():
+        return "the C++ kernels are not built. Install qlayers-crf again with GCC or Clang on the PATH"
+    return f"the C++ kernels do not load ({_opened()[1]}). Install qlayers-crf again with this environment's compiler"
+
+
+@functools.cache
+def _opened() -> tuple[str | None, str]:
     try:
         best = AVX2 if _loaded(POOLING, BASELINE).supports_avx2() else BASELINE
         for source in SOURCES:
             _loaded(source, best)
-    except OSError:
-        return None
-    return best
+    except OSError as error:
+        return None, str(error)
+    return best, ""
 
 
 def calls_so_far() -> int:

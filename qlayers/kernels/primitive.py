@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
@@ -65,7 +64,8 @@ def _sharded_alike(operands: Sequence[Array], batch_axes: int) -> Sequence[Array
     if not any(any(sharding.spec) for sharding in shardings):
         return operands
     like = max(shardings, key=lambda sharding: (sum(map(bool, sharding.spec[:batch_axes])), any(sharding.spec)))
-    return jax.sharding.reshard(list(operands), like.update(spec=jax.P(*like.spec[:batch_axes])))
+    with jax.sharding.use_abstract_mesh(like.mesh):
+        return jax.sharding.reshard(list(operands), like.update(spec=jax.P(*like.spec[:batch_axes])))
 
 
 def _varying_alike(operands: Sequence[Array]) -> list[Array]:
@@ -105,7 +105,9 @@ def _run(*operands: Array, **settings: Any) -> list[Array]:
 
 
 @kernel_p.def_abstract_eval
-def _result_types(like: Any, *_: Any, kernel: Kernel, batch_axes: int) -> list[Any]:
+def _result_types(*operands: Any, kernel: Kernel, batch_axes: int) -> list[Any]:
+    like = min(operands, key=lambda operand: operand.sharding.mesh.empty)  # a constant may know of no mesh
+
     def typed(result: jax.ShapeDtypeStruct) -> Any:
         sharding = like.sharding.update(spec=jax.P(*like.sharding.spec[:batch_axes], *[None] * result.ndim))
         shape = like.shape[:batch_axes] + result.shape
@@ -123,10 +125,13 @@ def _lower(context: Any, *operands: Any, kernel: Kernel, batch_axes: int) -> Any
     return kernel.lowering(context, platform, batch_axes)(context, *operands)
 
 
-def _batch(operands: Sequence[Array], axes: Sequence[int | None], *, kernel: Kernel, batch_axes: int) -> tuple:
-    size = next(operand.shape[axis] for operand, axis in zip(operands, axes, strict=True) if axis is not None)
+def _batch(
+    mapped: Any, operands: Sequence[Array], axes: Sequence[int | None], *, kernel: Kernel, batch_axes: int
+) -> tuple:
+    if all(axis is None for axis in axes):
+        return kernel(*operands, batch_axes=batch_axes), [None] * len(kernel.results)
     in_front = [
-        lax.broadcast(operand, (size,)) if axis is None else jnp.moveaxis(operand, axis, 0)
+        batching.bdim_at_front(operand, axis, mapped.size, mesh_axis=mapped.explicit_mesh_axis)
         for operand, axis in zip(operands, axes, strict=True)
     ]
     return kernel(*in_front, batch_axes=batch_axes + 1), [0] * len(kernel.results)
@@ -155,6 +160,6 @@ def _transpose(cotangents: Sequence[Any], _: Any, *fixed: Array, kernel: Kernel,
 
 
 mlir.register_lowering(kernel_p, _lower)
-batching.primitive_batchers[kernel_p] = _batch
+batching.fancy_primitive_batchers[kernel_p] = _batch
 ad.primitive_jvps[kernel_p] = _jvp
 ad.primitive_transposes[kernel_p] = _transpose

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -46,7 +47,8 @@ class Tasks {
 
   ffi::Error Finish() {
     std::unique_lock lock(mutex_);
-    idle_.wait(lock, [this] { return working_ == 0; });
+    // The plain `wait` would need a newer libstdc++ than many conda environments have.
+    while (working_ > 0) idle_.wait_for(lock, std::chrono::seconds(1));
     if (!out_of_memory_) return ffi::Error::Success();
     return {ffi::ErrorCode::kResourceExhausted, "out of memory in a kernel of qlayers-crf"};
   }

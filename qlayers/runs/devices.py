@@ -8,7 +8,8 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding
 
 from qlayers.files.errors import InputError, only_if
-from qlayers.kernels.choice import NOT_BUILT, asked, available
+from qlayers.kernels.choice import asked, available
+from qlayers.kernels.library import fault
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,5 +78,5 @@ def describe_device() -> str:
         + only_if(count > 1, f", {count} of them")
         + only_if(hosts > 1, f" on {hosts} hosts")
         + only_if(kernels != "auto", f", with {kernels} kernels as asked")
-        + only_if(is_slower, f". This is the slower path: {NOT_BUILT}.")
+        + only_if(is_slower, f". This is the slower path: {fault()}.")
     )

@@ -141,3 +141,23 @@ def test_a_thousand_labels_store_no_matrix_per_frame(query):
     potentials = crf.Potentials(frame=jnp.zeros((frames, labels)), transition=jnp.zeros((labels, labels)))
     needed = jax.jit(query).lower(potentials).compile().memory_analysis().temp_size_in_bytes
     assert needed < 4 * 10 * (frames * labels + labels**2)
+
+
+@pytest.mark.parametrize("scores", [{"frame": INF}, {"frame": 3e38, "boundary": 3e38}])
+def test_an_overflow_does_not_pass_for_forbidden(scores):
+    parts = {name: np.float32([[0, 0], [score, 0], [0, 0]]) for name, score in scores.items()}
+    assert crf.log_partition(crf.Potentials(**parts)) == crf.viterbi(crf.Potentials(**parts)).score == INF
+
+
+def test_the_gradient_does_not_drift_through_very_long_segments():
+    frame = np.tile(0.01 * normal(0, 1, 4), (200_000, 1))
+    potentials = crf.Potentials(frame=frame, duration=normal(1, 8, 4), transition=normal(2, 4, 4) - 8)
+    gradient = jax.grad(crf.log_partition)(potentials.replace(overrun=np.zeros(4, np.float32)))
+    assert_allclose(gradient.frame.sum(-1), 1, atol=2e-3)
+
+
+def test_tied_float32_scores_with_64_bit_integers():
+    with jax.enable_x64():
+        potentials, ties = crf.Potentials(frame=np.float32([[1, 0], [0, 3]])), crf.Ties(np.array([0, 0]), 1)
+        assert_allclose(crf.log_partition(potentials, ties=ties), np.logaddexp(1, 3), rtol=1e-6)
+        assert_array_equal(crf.viterbi(potentials, ties=ties).labels, [1, 1])

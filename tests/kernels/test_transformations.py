@@ -161,6 +161,9 @@ check(work, jax.device_put(x, NamedSharding(mesh, jax.P(None, "rows"))), lengths
 check(jax.shard_map(work, mesh=mesh, in_specs=rows, out_specs=rows), x, lengths)
 with jax.set_mesh(jax.make_mesh((2,), ("rows",), (AxisType.Explicit,))):
     check(work, *jax.device_put((x, lengths), rows))
+    slopes = jax.grad(lambda x, w: crf.log_partition(crf.Potentials(frame=x, duration=w)), (0, 1))
+    by_x, _ = jax.jit(jax.vmap(slopes, (0, None)))(jax.device_put(x, rows), np.ones((2, 4), np.float32))
+np.testing.assert_allclose(np.sum(np.asarray(by_x), -1), 1, rtol=1e-5)
 """
 
 
