@@ -1,3 +1,4 @@
+from .calibrating import calibrate
 from .identification.plots import plot_errors
 from .new_data import evaluate
 from .predicting import predict
@@ -9,6 +10,7 @@ __all__ = [
     "Gallery",
     "Identification",
     "Verification",
+    "calibrate",
     "check",
     "evaluate",
     "load",

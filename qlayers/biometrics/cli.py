@@ -64,6 +64,13 @@ def apply_biometrics(arguments: Sequence[str] | None = None) -> None:
     add("--out", metavar="DIR", help="a folder for the metrics, the predictions and a report")
     add("--overwrite", action="store_true", help="replace those files if they exist")
 
+    fitting = action("calibrate", "fit a verification model to your own tracker", "--data ours/ --out runs/ours")
+    fitting.set_defaults(act=_calibrate)
+    add = fitting.add_argument
+    add("--data", **recordings, help="recordings of about 16 people or more, as files, folders or manifests")
+    add("--out", metavar="DIR", required=True, help="the new run folder")
+    add("--overwrite", action="store_true", help="replace the run in that folder")
+
     add = gallery_action("enrol", "add recordings of a person to a gallery", "--subject Ada --data a.csv b.csv", _enrol)
     add("--data", **recordings, help="recordings, folders or manifests")
     add("--subject", metavar="NAME", help="whose they all are (default: what the file names or the manifest say)")
@@ -120,6 +127,13 @@ def _evaluate(parsed: argparse.Namespace) -> None:
     )
     if parsed.out is not None:
         print(f"Report: {Path(parsed.out, 'report.html').expanduser().resolve()}")
+
+
+def _calibrate(parsed: argparse.Namespace) -> None:
+    run = biometrics.calibrate(
+        parsed.model, parsed.data, out=parsed.out, overwrite=parsed.overwrite, **_reading(parsed)
+    )
+    print(f"Report: {run.report.resolve()}")
 
 
 def _enrol(parsed: argparse.Namespace) -> None:

@@ -15,7 +15,8 @@ from qlayers.biometrics.identification.task import IdentificationTask
 from qlayers.biometrics.task import BiometricsRun, BiometricsTask
 from qlayers.biometrics.verification import evaluation as verification
 from qlayers.biometrics.verification import report as verification_report
-from qlayers.biometrics.verification.splitting import note_protocol, refuse_untestable, usable
+from qlayers.biometrics.verification.protocol.lacks import lacks_of
+from qlayers.biometrics.verification.splitting import note_lacks, note_protocol, refuse_untestable, usable
 from qlayers.biometrics.verification.task import VerificationTask
 from qlayers.biometrics.verification.verifier import Verifier
 from qlayers.files.errors import InputError, counted, some_of
@@ -109,11 +110,14 @@ def _identify(model: Identifier, dataset: Dataset, run: BiometricsRun) -> Report
 
 
 def _verify(model: Verifier, dataset: Dataset, run: BiometricsRun) -> Report:
-    recordings = distinct(usable(_of_new_people(model, dataset)), dataset.source)
-    sample = model.sample(recordings)
-    refuse_untestable(sample, "the data that is new to the model", dataset.source)
+    given, what = of_new_people(model, dataset), "the data that is new to the model"
+    recordings = distinct(usable(given), dataset.source)
+    sample, lacks = model.sample(recordings), lacks_of(given, recordings)
+    refuse_untestable(sample, what, dataset.source, lacks)
+    note_lacks(sample, what, lacks)
+    model.warn_of_no_screening()
     evaluation = verification.Evaluation.of([verification.Scored.of(model, sample)], run.config.seed)
-    model.inputs.note_resampling(recordings)
+    model.note_resampling(recordings)
     note_protocol(recordings)
     metrics, sections = (
         evaluation.metrics() | {"recordings": len(recordings)},
@@ -122,7 +126,7 @@ def _verify(model: Verifier, dataset: Dataset, run: BiometricsRun) -> Report:
     return Report("Verifying new people", metrics, evaluation.pairs, sections)
 
 
-def _of_new_people(model: Verifier, dataset: Dataset) -> list[Recording]:
+def of_new_people(model: Verifier, dataset: Dataset) -> list[Recording]:
     """A name alone proves nothing, since many data sets number their people."""
     if known := sorted({each.subject for each in dataset.recordings if model.has_seen(each)}):
         left_out(f"{counted(len(known), 'person', 'people')} of training or validation: {some_of(known)}")

@@ -11,12 +11,14 @@ from pydantic import PositiveInt
 from typing_extensions import TypedDict
 
 from qlayers.biometrics.common.task import PeopleMetrics
+from qlayers.biometrics.config import DEFAULT_FAR
 from qlayers.biometrics.verification.protocol.pairing import CONDITIONS, SECONDS, Sample
 from qlayers.biometrics.verification.protocol.rates import FALSE_ACCEPTANCES, measure, shown
 from qlayers.biometrics.verification.protocol.thresholds import Thresholds
 from qlayers.biometrics.verification.protocol.trials import Encoded, trials_of
 from qlayers.biometrics.verification.verifier import Comparison, Verifier
-from qlayers.files.errors import only_if
+from qlayers.files.errors import counted, only_if, some_of
+from qlayers.files.messages import warn
 
 
 class _Measure(TypedDict):
@@ -36,10 +38,22 @@ class _Measures(TypedDict):
     at_threshold: dict[str, dict[str, float] | None]
 
 
+class CalibratedRate(TypedDict):
+    """What a threshold does to the people of a calibration, each measured as if they were new."""
+
+    seconds: int
+    far: float
+    threshold: float
+    false_acceptance: float
+    interval: tuple[float, float]
+    false_rejection: float | None
+
+
 class VerificationMetrics(PeopleMetrics):
     eer: dict[str, dict[str, float]]
     measures: dict[str, dict[str, _Measures]]
     validation: list[Comparison]
+    calibration: NotRequired[list[CalibratedRate]]
 
 
 class Scored(NamedTuple):
@@ -52,6 +66,11 @@ class Scored(NamedTuple):
     @classmethod
     def of(cls, model: Verifier, sample: Sample, fold: str = "") -> Self:
         encoded = Encoded(sample, model.encoder(sample.gaze))
+        if unlike := [recording.path for recording in model.unlike(encoded)]:
+            warn(
+                f"{len(unlike):,} of {counted(len(sample.owned), 'test recording')} would be refused as unlike the "
+                f"gaze that the model knows. They are scored here all the same: {some_of(unlike)}"
+            )
         return cls(
             {key: encoded.pairs(model.scorer, own) for key, own in sample.rounds.items()}, model.thresholds, fold
         )
@@ -87,11 +106,27 @@ class Evaluation:
 
 def headlines(metrics: Mapping[str, Any]) -> list[str]:
     on = only_if(metrics["simulated"], " on simulated data")
+    if "calibration" in metrics:
+        return [f"Calibrated{on} with {metrics['people']} people", *map(_how_sure, _at_the_default(metrics))]
     return [
         f"EER{on}, {CONDITIONS[condition]}: "
         + ", ".join(f"{shown(each['eer']['value'], each['genuine_pairs'])} at {at} s" for at, each in own.items())
         for condition, own in metrics["measures"].items()
     ]
+
+
+def _at_the_default(metrics: Mapping[str, Any]) -> list[CalibratedRate]:
+    """Or at the lowest rate above that, if the people are too few for it."""
+    far = min((each["far"] for each in metrics["calibration"] if each["far"] >= DEFAULT_FAR), default=None)
+    return [each for each in metrics["calibration"] if each["far"] == far]
+
+
+def _how_sure(rate: CalibratedRate) -> str:
+    rejection = "" if rate["false_rejection"] is None else f", and {rate['false_rejection']:.0%} false rejections"
+    return (
+        f"Asking for {rate['far']:.0%} at {rate['seconds']} s gives them {rate['false_acceptance']:.1%} false "
+        f"acceptances (95%: up to {rate['interval'][1]:.1%}){rejection}"
+    )
 
 
 def _decisions(folds: Sequence[Scored], key: tuple[str, int], far: float) -> dict[str, Any] | None:

@@ -1,14 +1,14 @@
 """The report of a verification run."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from qlayers.biometrics.common.task import gradient_steps
-from qlayers.biometrics.verification.evaluation import Evaluation
+from qlayers.biometrics.verification.evaluation import CalibratedRate, Evaluation
 from qlayers.biometrics.verification.plots import plot_det, plot_eer, plot_scores
 from qlayers.biometrics.verification.protocol.pairing import CONDITIONS
 from qlayers.biometrics.verification.protocol.rates import DRAWS, FALSE_ACCEPTANCES, FEWEST_ERRORS, shown
@@ -53,7 +53,7 @@ def result_sections(evaluation: Evaluation) -> list[ReportSection]:
             ],
         ),
         ReportSection(
-            "Thresholds from the validation people",
+            "Thresholds, set without the test people",
             "What apply_biometrics verify would do to the test people: the false acceptance rate that they get, and "
             "after it their false rejection rate, for each rate that is asked for.",
             pd.DataFrame(head | _decisions(each) for head, each in _cells(measures)),
@@ -91,6 +91,27 @@ def training_sections(model: Verifier, history: pd.DataFrame) -> list[ReportSect
         )
         sections.append(ReportSection("Learning curves", text, plots=plots))
     return sections
+
+
+def calibration_section(rates: Sequence[CalibratedRate]) -> ReportSection:
+    rows = [
+        {
+            "Gaze": f"{each['seconds']} s",
+            "Asked": f"{100 * each['far']:g}%",
+            "Threshold": f"{each['threshold']:.2f}",
+            "False acceptance": f"{each['false_acceptance']:.2%} ({Interval(*each['interval']).shown('.2%')})",
+            "False rejection": "unknown" if each["false_rejection"] is None else f"{each['false_rejection']:.1%}",
+        }
+        for each in rates
+    ]
+    return ReportSection(
+        "How sure the thresholds are",
+        "Every two people were scored against a cohort of the others, as new people will be. The thresholds hold a "
+        "margin for how much people vary, so these people get less than was asked. In brackets is the 95% interval "
+        "that so few people leave for others. False rejections are between two recordings of a person, and are "
+        "optimistic if those are from one sitting.",
+        pd.DataFrame(rows),
+    )
 
 
 def _shares_tried(settings: pd.DataFrame, pairs: int) -> ReportSection:

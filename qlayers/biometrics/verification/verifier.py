@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Self
 
 import jax
@@ -22,14 +22,17 @@ from qlayers.biometrics.verification.encoders.base import Encoder
 from qlayers.biometrics.verification.encoders.ekyt import EkytEncoder
 from qlayers.biometrics.verification.encoders.quantile_encoder import QuantileEncoder
 from qlayers.biometrics.verification.protocol.pairing import Sample, genuine_pairs
-from qlayers.biometrics.verification.protocol.scoring import COHORT, Scorer, Templates
-from qlayers.biometrics.verification.protocol.thresholds import Impostors, Thresholds
+from qlayers.biometrics.verification.protocol.scoring import Scorer, Templates
+from qlayers.biometrics.verification.protocol.screening import Screening
+from qlayers.biometrics.verification.protocol.thresholds import Impostors, Meeting, Thresholds, sides_of
 from qlayers.biometrics.verification.protocol.trials import Encoded
-from qlayers.biometrics.verification.protocol.windows import refuse_unusable
-from qlayers.files.errors import InputError
+from qlayers.biometrics.verification.protocol.windows import ready_for, refuse_unusable
+from qlayers.biometrics.verification.reference import Reference
+from qlayers.files.errors import InputError, only_if
 from qlayers.files.messages import warn
 from qlayers.gaze.clock import same_rate
 from qlayers.gaze.recording import Recording
+from qlayers.gaze.resampling import resample
 from qlayers.runs.checkpoints import restore_arrays, restore_model, save_arrays, save_model
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.loop import Fitting
@@ -37,7 +40,7 @@ from qlayers.runs.splitting import Fold
 
 _ENCODERS: dict[str, type[Encoder]] = {"verify": QuantileEncoder, "ekyt": EkytEncoder}
 _MOST_WINDOWS = 20_000  # 28 hours of training gaze, which keeps the memory in bounds
-_ROOM_FOR_STRANGERS = 1.5
+_CALIBRATE = "fit the model to this tracker with apply_biometrics calibrate"
 
 
 class Comparison(TypedDict):
@@ -63,6 +66,8 @@ class _Described:
     seen: dict[str, str]
     strangest: float
     fingerprint: str
+    screens: bool = False
+    tracker_rate: Annotated[float, Field(ge=0, le=1e5)] = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +78,8 @@ class Verifier:
         strangest: the limit for a probe. Gaze that is far from all that the model knows, such as noise or repeated
             samples, is far in one direction, and so would match other gaze with the same fault.
         fingerprint: a hash of all that a template depends on.
+        screening: notices quirks. Runs before format 3 have none.
+        tracker_rate: if it was calibrated on a tracker slower than its inputs, all gaze passes through that rate.
     """
 
     inputs: Inputs
@@ -82,19 +89,21 @@ class Verifier:
     comparisons: list[Comparison]
     seen: dict[str, str]
     strangest: float
-    fingerprint: str
+    fingerprint: str = ""
+    screening: Screening | None = None
+    tracker_rate: float = 0.0
 
     @classmethod
     def fit(cls, fold: Fold[Recording], config: BiometricsConfig, fitting: Fitting) -> tuple[Self, pd.DataFrame]:
         inputs, rng = Inputs.choose(fold, config), np.random.default_rng(config.seed)
-        training, validation = (Sample.of(inputs.of_all(part)) for part in (fold.train, fold.validation))
+        training, validation = (_sample_of(part, inputs) for part in (fold.train, fold.validation))
         gaze = [training.gaze[index] for index in rng.permutation(len(training.gaze))[:_MOST_WINDOWS]]
         people = np.unique([window.subject for window in gaze], return_inverse=True)[1]
         encoder, history = _ENCODERS[config.method].fit(Labelled(gaze, people), validation, config, fitting)
 
-        cohort, encoded = encoder(gaze[:COHORT]), Encoded(validation, encoder(validation.gaze))
+        reference, encoded = Reference.of(encoder, training, config.seed), Encoded(validation, encoder(validation.gaze))
         ways = itertools.product(["cosine", "wasserstein"] if len(encoder.levels) else ["cosine"], [True, False])
-        scorers = {way: Scorer.fit(cohort, people[:COHORT], encoder.levels, *way) for way in ways}
+        scorers = {way: reference.scorer(encoder, *way) for way in ways}
         comparisons: list = [
             {"comparison": comparison, "normalise": normalise, "seconds": seconds}
             | encoded.summary(scorer, seconds)
@@ -103,12 +112,16 @@ class Verifier:
             for seconds in sorted({seconds for _, seconds in validation.rounds})
         ]
         scorer = scorers[config.verification.comparison, config.verification.normalise]
-        seen = {key: e.subject for e in (*fold.train, *fold.validation) for key in (e.origin, opening_of(e))}
-        thresholds = Thresholds.fit(encoded, scorer, config.seed)
-        known = [each.strangeness for each in (cohort, encoded.encoding) if each.strangeness is not None]
-        strangest = _ROOM_FOR_STRANGERS * float(np.percentile(np.concatenate(known), 99)) if known else 0.0
-        fingerprint = _fingerprint(inputs, encoder, scorer)
-        return cls(inputs, encoder, scorer, thresholds, comparisons, seen, strangest, fingerprint), history
+        meetings: Iterable[Meeting] = [Meeting(scorer, sides_of(encoded, scorer, config.seed))]
+        if config.verification.comparison == "cosine":
+            by_fold = reference.meetings_by_fold(encoder, encoded, config.verification.normalise, config.seed)
+            meetings = itertools.chain(meetings, by_fold)
+        judging = Thresholds.fit(meetings), comparisons, people_by_hash([*fold.train, *fold.validation])
+        model = cls(inputs, encoder, scorer, *judging, reference.strangest(encoded.encoding))
+        return dataclasses.replace(model, screening=reference.screening(encoded)).fingerprinted(), history
+
+    def fingerprinted(self) -> Self:
+        return dataclasses.replace(self, fingerprint=_fingerprint(self.inputs, self.encoder, self.scorer))
 
     @classmethod
     def restore(cls, folder: RunFolder, config: BiometricsConfig) -> Self:
@@ -119,13 +132,17 @@ class Verifier:
         if _fingerprint(stored.inputs, encoder, scorer) != stored.fingerprint:
             raise InputError("model.json does not belong to the weights. Copy the whole run folder again.", folder.path)
         rest = stored.comparisons, stored.seen, stored.strangest, stored.fingerprint
-        return cls(stored.inputs, encoder, scorer, thresholds, *rest)
+        screening = restore_arrays(arrays / "screening", Screening) if stored.screens else None
+        return cls(stored.inputs, encoder, scorer, thresholds, *rest, screening, stored.tracker_rate)
 
     def save(self, folder: RunFolder) -> None:
         save_arrays(folder.path / "model", self.scorer)
         save_model(folder.path / "model" / "encoder", self.encoder.network)
         parts = self.inputs, self.encoder.description(), self.thresholds.impostors, self.thresholds.people
-        described = _Described(*parts, self.comparisons, self.seen, self.strangest, self.fingerprint)
+        rest = self.comparisons, self.seen, self.strangest, self.fingerprint
+        described = _Described(*parts, *rest, self.screening is not None, self.tracker_rate)
+        if self.screening is not None:
+            save_arrays(folder.path / "model" / "screening", self.screening)
         folder.write_json("model.json", dataclasses.asdict(described))
 
     def has_seen(self, recording: Recording) -> bool:
@@ -133,8 +150,15 @@ class Verifier:
 
     def sample(self, recordings: Sequence[Recording]) -> Sample:
         self.inputs.check(recordings)
-        refuse_slower(list(filter(self.inputs.is_too_slow, recordings)), self.inputs.rate)
-        return Sample.of(self.inputs.of_all(recordings))
+        refuse_slower(list(filter(self._taken.is_too_slow, recordings)), self._taken.rate)
+        return _sample_of(recordings, self.inputs, self.tracker_rate)
+
+    def note_resampling(self, recordings: Sequence[Recording]) -> None:
+        self._taken.note_resampling(recordings)
+
+    @property
+    def _taken(self) -> Inputs:
+        return dataclasses.replace(self.inputs, rate=self.tracker_rate) if self.tracker_rate else self.inputs
 
     def templates(self, recordings: Sequence[Recording]) -> Templates:
         """One for each recording. Gaze that must not be enrolled or probed raises `InputError`."""
@@ -143,20 +167,48 @@ class Verifier:
         sample = self.sample(recordings)
         for recording in sample.owned:  # resampling may have tipped it over a limit
             refuse_unusable(recording)
-        encoding = self.encoder(sample.gaze)
-        for recording, own in sample.owned.items():
-            is_strange = encoding.strangeness is not None and np.median(encoding.strangeness[own]) > self.strangest
-            if is_strange or not np.isfinite(encoding.embeddings[own]).all() or not encoding.embeddings[own].any():
-                raise InputError(
-                    "this is unlike all the gaze that the model was trained on, so a score would mean nothing. Check "
-                    "the tracker, its filter and the units, or train on recordings like this one.",
-                    recording.path,
-                )
-        return Encoded(sample, encoding).templates(self.scorer, list(sample.owned.values()))
+        encoded = Encoded(sample, self.encoder(sample.gaze))
+        for recording, fault in self.unlike(encoded).items():
+            raise InputError(
+                f"this is unlike all the gaze that the model knows{fault}, so strangers would match it. Check the "
+                f"tracker, its filter, the units and the screen, or {_CALIBRATE}.",
+                recording.path,
+            )
+        return encoded.templates(self.scorer, list(sample.owned.values()))
+
+    def unlike(self, encoded: Encoded) -> dict[Recording, str]:
+        """The recordings to refuse, each with how it differs if that is known."""
+        faults = {}
+        for recording, windows in encoded.sample.owned.items():
+            if not windows:
+                continue
+            own = encoded.encoding.take(np.array(windows))
+            is_strange = own.strangeness is not None and np.median(own.strangeness) > self.strangest
+            if self.screening is not None and (quirk := self.screening.quirk_of(own.measurable)):
+                faults[recording] = f", most of all in {quirk}"
+            elif is_strange or not np.isfinite(own.embeddings).all() or not own.embeddings.any():
+                faults[recording] = ""
+        return faults
 
     def warn_of_few_people(self) -> None:
         if self.thresholds.people < 10:
-            warn(f"the thresholds rest on {self.thresholds.people} validation people, and may be far off.")
+            warn(f"the thresholds rest on {self.thresholds.people} people, and may be far off.")
+
+    def warn_of_no_screening(self) -> None:
+        if self.screening is None:
+            warn(
+                "this run is from an earlier version. It accepts strangers more often than asked, and far more often "
+                f"on another tracker or with other settings. Train again, or {_CALIBRATE}."
+            )
+
+
+def people_by_hash(recordings: Sequence[Recording]) -> dict[str, str]:
+    return {key: each.subject for each in recordings for key in (each.origin, opening_of(each))}
+
+
+def _sample_of(recordings: Sequence[Recording], inputs: Inputs, tracker_rate: float = 0.0) -> Sample:
+    ready = (ready_for(each, tracker_rate or inputs.rate) for each in recordings)
+    return Sample.of(inputs.of_all(resample(each, tracker_rate) if tracker_rate else each for each in ready))
 
 
 def refuse_slower(recordings: Sequence[Recording], rate: float, error: type[InputError] = InputError) -> None:
@@ -165,7 +217,7 @@ def refuse_slower(recordings: Sequence[Recording], rate: float, error: type[Inpu
         if recording.rate < rate and not same_rate(recording.rate, rate):
             raise error(
                 f"the model works at {rate:g} Hz, but the recording has {recording.rate:g} Hz. Record faster, or train "
-                f"with --inputs.rate {recording.rate:g}.",
+                f"with --inputs.rate {recording.rate:g}{only_if(error is InputError, f', or {_CALIBRATE}')}.",
                 recording.path,
             )
 

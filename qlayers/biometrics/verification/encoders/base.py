@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 from flax import nnx
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from qlayers.biometrics.common.labelled import Labelled
 from qlayers.biometrics.config import BiometricsConfig
@@ -48,6 +48,12 @@ class Encoder(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, windows: Sequence[Recording]) -> Encoding: ...
+
+    def relearned(
+        self, features: Float[np.ndarray, "windows features"], people: Int[np.ndarray, " windows"], days: np.ndarray
+    ) -> Callable[[Encoding], Encoding] | None:
+        """Embeds anew, by a metric from these windows alone. None if there is no metric apart from the network."""
+        return None
 
 
 def in_batches(function: Callable[..., Any], inputs: Callable[[Any], tuple], windows: Sequence[Any]) -> Any:

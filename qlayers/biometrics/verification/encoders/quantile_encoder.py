@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import jax
@@ -39,6 +39,7 @@ _COMPARED = slice(2, None, 4)  # the levels that the Wasserstein distance gets
 _SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _ENOUGH_FOR_STATISTICS = 500  # windows
 _FILTER_SHRINKAGE, _SACCADE_SHRINKAGE = 0.2, 0.5
+_Metrics = tuple[Projection, Projection]  # of the filters, and of the saccades
 
 
 class _Branches(nnx.Module):
@@ -105,20 +106,51 @@ class QuantileEncoder(Encoder):
         # The quantile functions are dropped as they come, since they would take most of a run's memory.
         filters = in_batches(lambda *batch: _encode_filters(self.network.filters, *batch)[0], self._scaled, gaze)
         means = in_batches(lambda *batch: _encode_saccades(self.network.saccades, *batch)[0], _padded_saccades, gaze)
-        saccades = _unit_members(means)
-        self.network.filter_metric.learn(filters, people, days, _FILTER_SHRINKAGE)
-        if (kept := saccades.any(1)).any():
-            self.network.saccade_metric.learn(saccades[kept], people[kept], days[kept], _SACCADE_SHRINKAGE)
+        _learn(self._metrics, filters, _unit_members(means), people, days)
+
+    def relearned(
+        self, features: Float[np.ndarray, "windows features"], people: Int[np.ndarray, " windows"], days: np.ndarray
+    ) -> Callable[[Encoding], Encoding]:
+        metrics, edge = nnx.clone(self._metrics), [self.network.filters.features]
+        _learn(metrics, *np.hsplit(features, edge), people, days)
+
+        def embed(encoding: Encoding) -> Encoding:
+            branches = _projected(metrics, *np.hsplit(encoding.measurable, edge))
+            return encoding._replace(embeddings=_weighted(*branches, self.saccade_share))
+
+        return embed
+
+    @property
+    def _metrics(self) -> _Metrics:
+        return self.network.filter_metric, self.network.saccade_metric
 
     def _branches(self, windows: Sequence[Recording]) -> tuple[Encoding, Encoding]:
         filters = Encoding(*in_batches(functools.partial(_encode_filters, self.network.filters), self._scaled, windows))
         saccades = _saccade_encoding(self.network.saccades, windows)
-        # Windows with no saccade stay at zero. Moved by the metric's centre, they would all match each other.
-        of_saccades = np.where(
-            saccades.embeddings.any(1, keepdims=True), self.network.saccade_metric(saccades.embeddings), 0
+        of_filters, of_saccades = _projected(self._metrics, filters.embeddings, saccades.embeddings)
+        return (
+            Encoding(of_filters, filters.quantiles, features=filters.embeddings),
+            Encoding(of_saccades, saccades.quantiles, features=saccades.embeddings),
         )
-        of_filters = self.network.filter_metric(filters.embeddings)
-        return filters._replace(embeddings=of_filters), saccades._replace(embeddings=of_saccades)
+
+
+def _learn(
+    metrics: _Metrics,
+    filters: Float[np.ndarray, "windows F"],
+    saccades: Float[np.ndarray, "windows S"],
+    people: Int[np.ndarray, " windows"],
+    days: np.ndarray,
+) -> None:
+    metrics[0].learn(filters, people, days, _FILTER_SHRINKAGE)
+    if (kept := saccades.any(1)).any():
+        metrics[1].learn(saccades[kept], people[kept], days[kept], _SACCADE_SHRINKAGE)
+
+
+def _projected(
+    metrics: _Metrics, filters: Float[np.ndarray, "windows F"], saccades: Float[np.ndarray, "windows S"]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Windows with no saccade stay at zero. Moved by the metric's centre, they would all match each other."""
+    return metrics[0](filters), np.where(saccades.any(1, keepdims=True), metrics[1](saccades), 0)
 
 
 def _train_saccades(
@@ -143,10 +175,18 @@ def _train_saccades(
     return fitting.descend(trainee, objective, config.training, config.seed)
 
 
+def _weighted(
+    filters: Float[np.ndarray, "windows F"], saccades: Float[np.ndarray, "windows S"], share: float
+) -> Float[np.ndarray, "windows F+S"]:
+    return np.hstack([(1 - share) ** 0.5 * unit_length(filters), share**0.5 * unit_length(saccades)])
+
+
 def _joined(filters: Encoding, saccades: Encoding, share: float) -> Encoding:
-    parts = (1 - share) ** 0.5 * unit_length(filters.embeddings), share**0.5 * unit_length(saccades.embeddings)
     return Encoding(
-        np.hstack(parts), np.hstack([filters.quantiles, saccades.quantiles]), np.linalg.norm(filters.embeddings, axis=1)
+        _weighted(filters.embeddings, saccades.embeddings, share),
+        np.hstack([filters.quantiles, saccades.quantiles]),
+        np.linalg.norm(filters.embeddings, axis=1),
+        np.hstack([filters.measurable, saccades.measurable]),
     )
 
 

@@ -98,6 +98,7 @@ class Gallery:
             with noting() as notes:
                 note(run.heading)
                 run.model.warn_of_few_people()
+                run.model.warn_of_no_screening()
                 self._settings = revised(run.config, config, settings)
             self._notes = list(notes)
 
@@ -131,7 +132,7 @@ class Gallery:
                 joined = self._model.scorer.joined(parts)
                 store.put([name], joined)
                 totals[name] = float(joined.seconds[0])
-        self._model.inputs.note_resampling(recordings)
+        self._model.note_resampling(recordings)
         return dict(sorted(totals.items()))
 
     @noting()
@@ -153,8 +154,8 @@ class Gallery:
         lengths = float(enrolled.seconds[0]), float(probe.seconds[0])
         if (threshold := model.thresholds(*lengths, far)) is None:
             raise InputError(
-                f"the validation people cannot resolve a false acceptance rate of {far:g} for this length of gaze. "
-                + _lowest(model.thresholds.lowest_far(*lengths)),
+                f"the people behind the thresholds are too few to resolve a false acceptance rate of {far:g}. "
+                + _lowest(model.thresholds.lowest_far),
                 "--far",
             )
         score = float(model.scorer(enrolled, probe)[0, 0])
@@ -189,10 +190,10 @@ class Gallery:
 
         each_far = far_of_one(far, len(subjects))
         if (threshold := model.thresholds(*lengths, each_far)) is None:
-            lowest = model.thresholds.lowest_far(*lengths)
+            lowest = model.thresholds.lowest_far
             note(
                 f"This only ranks. Among {counted(len(subjects), 'person', 'people')}, a false match rate of {far:g} "
-                f"needs {each_far:.2g} for each, and the validation people resolve no less than {lowest:.2g}. "
+                f"needs {each_far:.2g} for each, and the thresholds resolve no less than {lowest:.2g}. "
                 + _lowest(1 - (1 - min(lowest, 1)) ** len(subjects))
             )
         named = threshold is not None and ranking[0][1] > threshold
@@ -231,7 +232,7 @@ class Gallery:
             else:
                 recordings.append(recording)
         probe = self._model.scorer.joined([self._model.templates(recordings)])
-        self._model.inputs.note_resampling(recordings)
+        self._model.note_resampling(recordings)
         return recordings, probe
 
     def _not_enrolled(self, subject: str) -> InputError:
@@ -284,4 +285,4 @@ def _warn_of_replays(store: Store, recordings: Sequence[Recording]) -> None:
 
 def _lowest(far: float) -> str:
     rounded = rounded_up(far)
-    return f"{f'Give --far {rounded:f} or more, or train' if rounded < 1 else 'Train'} with more validation people."
+    return f"{f'Give --far {rounded:f} or more, or train' if rounded < 1 else 'Train'} or calibrate with more people."

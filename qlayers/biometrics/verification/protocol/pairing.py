@@ -11,12 +11,15 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from qlayers.biometrics.verification.protocol.windows import NEARLY, WINDOW, Window, windows_of
 from qlayers.files.errors import NotTrainableError, some_of
 from qlayers.gaze.loading.overflow import Overflow
 from qlayers.gaze.recording import Recording
 
 SECONDS = (5, 10, 30, 60)
+_ENOUGH_PEOPLE = 100
 CONDITIONS = {"same_day": "same day", "later_day": "later day"}
 
 
@@ -51,6 +54,17 @@ class Sample:
             owned[recording] = list(range(len(windows), len(windows) + len(own)))
             windows += own
         return cls(windows, owned)
+
+    def at_most(self, windows: int, of_a_recording: int, rng: np.random.Generator) -> Self:
+        """The beginnings of random recordings, until there are that many windows. Then only people who lack any."""
+        recordings, kept, owned, people = list(self.owned), list[Window](), {}, set()
+        for recording in (recordings[index] for index in rng.permutation(len(recordings))):
+            own = self.owned[recording][:of_a_recording]
+            if own and (len(kept) < windows or (recording.subject not in people and len(people) < _ENOUGH_PEOPLE)):
+                owned[recording] = list(range(len(kept), len(kept) + len(own)))
+                kept += [self.windows[index] for index in own]
+                people.add(recording.subject)
+        return type(self)(kept, owned)
 
     @functools.cached_property
     def gaze(self) -> list[Recording]:

@@ -12,18 +12,28 @@ from qlayers.runs.fetching import fetched
 from qlayers.wasserstein import wasserstein_distance
 
 COHORT = 512  # windows of the training people
+_NEAREST_SHARE, _FEWEST_NEAREST = 0.035, 40
 _PAIRS_AT_ONCE = (16, 64)
 
 
 class Encoding(NamedTuple):
     """What an encoder makes of windows. One that pools no quantiles has K = 0.
 
-    `strangeness` is the distance from the training windows, if the encoder can tell.
+    `strangeness` is the distance from the training windows, if the encoder can tell. `features` are what the embeddings
+    were made of.
     """
 
     embeddings: Float[np.ndarray, "windows D"]
     quantiles: Float[np.ndarray, "windows K M"]
     strangeness: Float[np.ndarray, " windows"] | None = None
+    features: Float[np.ndarray, "windows features"] | None = None
+
+    @property
+    def measurable(self) -> Float[np.ndarray, "windows features"]:
+        return self.embeddings if self.features is None else self.features
+
+    def take(self, windows: Int[np.ndarray, " some"]) -> "Encoding":
+        return Encoding._make(None if field is None else field[windows] for field in self)
 
 
 class Templates(NamedTuple):
@@ -44,11 +54,13 @@ class Scorer:
         spreads: how far each filter's quantile function varies within a person, which is its unit of distance.
         cohort: windows of training people, or none. Some gaze resembles everybody's, such as that of a window with few
             saccades. So a score is counted in deviations from those against the cohort, averaged over its two sides.
+        nearest: if not 0, only so many of the cohort count for each side: those that it resembles most.
     """
 
     levels: Float[np.ndarray, "K M"]
     spreads: Float[np.ndarray, " K"]
     cohort: Float[np.ndarray, "windows size"]
+    nearest: int | Int[np.ndarray, ""] = 0
 
     @classmethod
     def cosine(cls) -> Self:
@@ -72,6 +84,13 @@ class Scorer:
             scorer = cls(levels, np.maximum(spreads, 0.1 * spreads.mean() or 1), np.zeros((0, 0), np.float32))
         return dataclasses.replace(scorer, cohort=scorer._vectors(cohort)) if normalise else scorer
 
+    def widened(self, embeddings: Float[np.ndarray, "copies size"]) -> Self:
+        """With more windows in its cohort, of which each side takes the nearest. Only a cosine is quick enough."""
+        if len(self.levels) or not len(self.cohort):
+            return self
+        cohort = np.concatenate([self.cohort, embeddings], dtype=np.float32)
+        return dataclasses.replace(self, cohort=cohort, nearest=max(_FEWEST_NEAREST, int(_NEAREST_SHARE * len(cohort))))
+
     def templates(
         self, encoding: Encoding, seconds: Float[np.ndarray, " windows"], groups: Sequence[Sequence[int]]
     ) -> Templates:
@@ -90,6 +109,8 @@ class Scorer:
         if not len(self.cohort):
             return Templates(vectors, seconds, np.zeros(len(vectors)), np.ones(len(vectors)))
         scores = self._similarity(vectors, self.cohort)
+        if 0 < (nearest := int(self.nearest)) < len(self.cohort):
+            scores = np.partition(scores, -nearest)[:, -nearest:]
         return Templates(vectors, seconds, scores.mean(1, float), np.maximum(scores.std(1, float), 1e-6))
 
     def __call__(self, a: Templates, b: Templates) -> Float[np.ndarray, "a b"]:

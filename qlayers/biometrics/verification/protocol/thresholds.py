@@ -1,31 +1,88 @@
-"""The score that impostors exceed at a chosen rate, from the validation people, by the length of both sides."""
+"""The score that impostors exceed at a chosen rate, from people new to the model, by the length of both sides."""
 
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Annotated, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from jaxtyping import Bool, Float, Int
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qlayers.biometrics.verification.protocol.pairing import SECONDS
-from qlayers.biometrics.verification.protocol.rates import FEWEST_ERRORS, resolves
-from qlayers.biometrics.verification.protocol.scoring import Scorer
+from qlayers.biometrics.verification.protocol.rates import FEWEST_ERRORS
+from qlayers.biometrics.verification.protocol.scoring import Scorer, Templates
 from qlayers.biometrics.verification.protocol.trials import Encoded
 from qlayers.biometrics.verification.protocol.windows import NEARLY
 
+MARGIN = 1.645  # standard errors over people, for a one-sided 95% bound
 _MOST_SPANS = 1500  # of one length; their pairs grow with the square
+_WHOLE = 10**9  # stands for the length of all of a person's gaze
+_ALWAYS_OFFERED = 0.01  # however few the people, if their pairs of spans resolve it
+
+
+class Side(NamedTuple):
+    """Spans of one length: whose they are, the first window of each, and their templates."""
+
+    people: np.ndarray
+    windows: Int[np.ndarray, " spans"]
+    templates: Templates
+
+
+def sides_of(
+    encoded: Encoded, scorer: Scorer, seed: int, chosen: Bool[np.ndarray, " windows"] | None = None
+) -> dict[int, Side]:
+    """By length. Enrolment may go on for much longer than any probe, so all of a person's gaze is one more."""
+    sample, rng = encoded.sample, np.random.default_rng(seed)
+    recordings = [each for each, own in sample.owned.items() if own and (chosen is None or chosen[own[0]])]
+    groups = {each: [span.windows for one in recordings for span in sample.spans(one, each)] for each in SECONDS}
+    groups = {each: [own[index] for index in rng.permutation(len(own))[:_MOST_SPANS]] for each, own in groups.items()}
+    whole = defaultdict(list)
+    for recording in recordings:
+        whole[recording.subject] += sample.owned[recording]
+    sides = {}
+    for seconds, own in (groups | {_WHOLE: list(whole.values())}).items():
+        if firsts := [windows[0] for windows in own]:
+            people = np.array([sample.gaze[first].subject for first in firsts])
+            sides[seconds] = Side(people, np.array(firsts), encoded.templates(scorer, own))
+    return sides
+
+
+class Meeting(NamedTuple):
+    """People who are new to `scorer`. They meet the `others`, or without those, each other."""
+
+    scorer: Scorer
+    own: dict[int, Side]
+    others: dict[int, Side] | None = None
+
+    def impostors(self) -> Iterator[tuple[tuple[int, int], Float[np.ndarray, " pairs"], np.ndarray, np.ndarray]]:
+        """The lengths, the scores and both people. Every span meets all, since a user's probe may be of any place."""
+        ways = [(self.own, self.own)] if self.others is None else [(self.own, self.others), (self.others, self.own)]
+        for is_way_back, (enrolling, probing) in enumerate(ways):
+            for enrolled, a in enrolling.items():
+                for probe, b in probing.items():
+                    if probe > enrolled or probe == _WHOLE or (is_way_back and probe == enrolled):
+                        continue  # a score is the same both ways
+                    differ = a.people[:, None] != b.people
+                    rows, columns = np.nonzero(np.triu(differ) if a is b else differ)
+                    if len(rows):
+                        scores = self.scorer(a.templates, b.templates)[rows, columns]
+                        yield (enrolled, probe), scores, a.people[rows], b.people[columns]
 
 
 @dataclasses.dataclass(frozen=True)
 class Impostors:
-    """Scores of different people, for gaze of two lengths in seconds. At most `ranks[i]` exceed `scores[i]`."""
+    """Scores of different people, for gaze of two lengths in seconds. At most `ranks[i]` of `pairs` exceed `scores[i]`.
+
+    With `pairs_of_people`, the ranks hold a margin for how much other people may differ.
+    """
 
     lengths: Annotated[list[PositiveInt], Field(min_length=2, max_length=2)]
     pairs: PositiveInt
     ranks: list[int]
     scores: list[float]
+    pairs_of_people: NonNegativeInt = 0
 
     def __post_init__(self) -> None:
         in_order = self.ranks == sorted(self.ranks) and self.scores == sorted(self.scores, reverse=True)
@@ -33,12 +90,32 @@ class Impostors:
             raise ValueError("the ranks must rise from 0, each with a score, and the scores must fall")
 
     @classmethod
-    def of(cls, lengths: list[int], scores: np.ndarray) -> Self:
-        ranks = np.unique(np.geomspace(1, len(scores), 400).round().astype(int)) - 1
-        return cls(lengths, len(scores), ranks.tolist(), np.sort(scores)[::-1][ranks].tolist())
+    def of(cls, lengths: list[int], scores: np.ndarray, people: Int[np.ndarray, "2 pairs"] | None = None) -> Self:
+        order, ranks = np.argsort(-scores), np.unique(np.geomspace(1, len(scores), 400).round().astype(int)) - 1
+        if people is None:
+            return cls(lengths, len(scores), ranks.tolist(), scores[order[ranks]].tolist())
+        bounds = np.maximum.accumulate(np.ceil(ranks + MARGIN * _errors_over_people(ranks, people[:, order])))
+        distinct = len(np.unique(people.min(0) * (people.max() + 1) + people.max(0)))
+        return cls(lengths, len(scores), bounds.astype(int).tolist(), scores[order[ranks]].tolist(), distinct)
+
+    @property
+    def lowest_far(self) -> float:
+        """The rarest matches are of two people who are alike, and no number of spans shows more of those."""
+        by_people = min(_ALWAYS_OFFERED, 1 / self.pairs_of_people) if self.pairs_of_people else 0
+        return max(FEWEST_ERRORS / self.pairs, by_people)
 
     def threshold(self, far: float) -> float:
         return self.scores[int(np.searchsorted(self.ranks, far * self.pairs * (1 + 1e-9), "right")) - 1]
+
+
+def _errors_over_people(
+    ranks: Int[np.ndarray, " ranks"], people: Int[np.ndarray, "2 pairs"]
+) -> Float[np.ndarray, " ranks"]:
+    """The jackknife's standard error of each count of the first pairs. A person's pairs all rise and fall together."""
+    count, pairs = people.max() + 1, people.shape[1]
+    cells = np.searchsorted(ranks, np.arange(pairs), "right") * count + people
+    among_first = np.bincount(cells.ravel(), minlength=(len(ranks) + 1) * count).reshape(-1, count).cumsum(0)
+    return np.linalg.norm(among_first[:-1] - ranks[:, None] / pairs * among_first[-1], axis=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,39 +126,39 @@ class Thresholds:
     people: int
 
     @classmethod
-    def fit(cls, validation: Encoded, scorer: Scorer, seed: int) -> Self:
-        """Every span meets all of the other people's, since a user's probe need not match the enrolment's place."""
-        sample, rng, sides = validation.sample, np.random.default_rng(seed), {}
-        for seconds in SECONDS:
-            spans = [span for recording in sample.owned for span in sample.spans(recording, seconds)]
-            if spans := [spans[index] for index in rng.permutation(len(spans))[:_MOST_SPANS]]:
-                people = np.array([span.recording.subject for span in spans])
-                sides[seconds] = people, validation.templates(scorer, [span.windows for span in spans])
-        # Enrolment may go on for much longer than any probe, so all of a person's gaze is one more length.
-        whole = defaultdict(list)
-        for index, window in enumerate(sample.windows):
-            whole[window.gaze.subject].append(index)
-        everything = validation.templates(scorer, list(whole.values()))
-        probes = dict(sides)
-        if (longest := round(np.median(everything.seconds))) > 1.5 * max(sides):
-            sides[longest] = np.array(list(whole)), everything
-
-        impostors = []
-        for enrolled, (first, a) in sides.items():
-            for probe, (second, b) in probes.items():
-                differ = first[:, None] != second
-                counted = np.triu(differ) if enrolled == probe else differ  # a score is the same both ways
-                if probe <= enrolled and counted.any():
-                    impostors.append(Impostors.of([enrolled, probe], scorer(a, b)[counted]))
+    def fit(cls, meetings: Iterable[Meeting]) -> Self:
+        found, numbers, whole = defaultdict(list), defaultdict[str, int](lambda: len(numbers)), {}
+        for meeting in meetings:
+            for side in (sides[_WHOLE] for sides in (meeting.own, meeting.others) if sides):
+                whole |= dict(zip(side.people, side.templates.seconds, strict=True))
+            for lengths, scores, *both in meeting.impostors():
+                names, people = np.unique(both, return_inverse=True)
+                found[lengths].append((scores, np.array([numbers[name] for name in names])[people].reshape(2, -1)))
+        longest, impostors = round(np.median(list(whole.values()))), []
+        for (enrolled, probe), parts in sorted(found.items()):
+            if enrolled != _WHOLE or longest > 1.5 * max(probe for _, probe in found):
+                scores, people = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+                impostors.append(Impostors.of([longest if enrolled == _WHOLE else enrolled, probe], scores, people))
         return cls(impostors, len(whole))
 
-    def lowest_far(self, enrolled: float, probe: float) -> float:
-        return FEWEST_ERRORS / min(each.pairs for each in self._around(enrolled, probe))
+    @property
+    def lowest_far(self) -> float:
+        return self._finest.lowest_far
 
     def __call__(self, enrolled: float, probe: float, far: float) -> float | None:
-        """A score must exceed it. None if the validation pairs are too few for that rate."""
-        around = self._around(enrolled, probe)
-        return max(each.threshold(far) for each in around) if all(resolves(far, e.pairs) for e in around) else None
+        """A score must exceed it. None if the pairs are too few for that rate, at every length."""
+        if far * (1 + 1e-9) < self.lowest_far:
+            return None
+        return max(self._threshold(each, far) for each in self._around(enrolled, probe))
+
+    @property
+    def _finest(self) -> Impostors:
+        return min(self.impostors, key=lambda each: (each.lowest_far, -each.pairs))
+
+    def _threshold(self, own: Impostors, far: float) -> float:
+        """Long gaze has few pairs. Past them, its threshold rises by as much as that of the length with the most."""
+        rise = self._finest.threshold(far) - self._finest.threshold(max(far, own.lowest_far))
+        return max(own.threshold(far), own.threshold(max(far, own.lowest_far)) + rise)
 
     def _around(self, enrolled: float, probe: float) -> list[Impostors]:
         longer, shorter = max(enrolled, probe), min(enrolled, probe)

@@ -73,10 +73,10 @@ def clear_of_gaps(gaze: Recording) -> Bool[np.ndarray, " T"]:
     return ~maximum_filter1d(_missing(gaze), 2 * round(_BESIDE_A_GAP * gaze.rate) + 1)
 
 
-def flickered(gaze: Recording) -> Recording:
+def flickered(gaze: Recording, lost: Bool[np.ndarray, " T"] | slice = slice(1, None, _FLICKER)) -> Recording:
     """The window as it would be with single samples lost and bridged."""
     samples = gaze.samples.copy()
-    samples[1::_FLICKER] = np.nan
+    samples[lost] = np.nan
     return _bridged(dataclasses.replace(gaze, samples=samples))
 
 

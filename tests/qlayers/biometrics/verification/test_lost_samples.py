@@ -123,10 +123,7 @@ def test_the_loss_of_every_fifth_is_refused(rate, seconds):
         refuse_unusable(with_loss(rate, lambda rows: rows % 5 == 1).cut(0, seconds))
 
 
-UNBRIDGED = pytest.mark.xfail(strict=True, reason="the verifier does not call ready_for yet")
-
-
-@pytest.mark.parametrize("rate", [100, 120, pytest.param(250, marks=UNBRIDGED), pytest.param(1000, marks=UNBRIDGED)])
+@pytest.mark.parametrize("rate", [100, 120, 250, 1000])
 def test_the_commands_enrol_and_verify_it(rate, capsys):
     with tarfile.open(Path(stored.__path__[0], "format_1.tar.xz")) as archive:
         archive.extractall(members=[each for each in archive if "runs/verify" in each.name], filter="data")

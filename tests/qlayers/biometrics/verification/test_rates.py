@@ -113,8 +113,32 @@ def test_thresholds_follow_both_lengths():
     thresholds = Thresholds([Impostors.of([*key], np.full(300, float(level))) for key, level in levels.items()], 9)
     lengths = [(5, 5), (5.2, 4.6), (30, 5), (5, 30), (29, 31), (900, 90), (15, 15), (15, 5)]
     assert [thresholds(*each, 0.01) for each in lengths] == [1, 1, 3, 3, 2, 2, 3, 3]
-    assert thresholds(5, 5, 0.009) is None and thresholds.lowest_far(5, 5) == 0.01
+    assert thresholds(5, 5, 0.009) is None and thresholds.lowest_far == 0.01
 
 
 def test_a_larger_gallery_needs_a_lower_rate():
     assert far_of_one(0.19, 2) == pytest.approx(0.1) and far_of_one(0.01, 1) == pytest.approx(0.01)
+
+
+def test_more_gaze_never_makes_a_decision_impossible():
+    """Scores are uniform, and the long ones are higher by 1, so their threshold is 2 - far."""
+    many, few = np.linspace(0, 1, 30_000), np.linspace(1, 2, 120)
+    cells = [Impostors.of([30, 30], many), Impostors.of([60, 30], few), Impostors.of([60, 60], few)]
+    for lengths in [(35, 30), (30, 53), (53, 53), (900, 60)]:
+        assert Thresholds(cells, 16)(*lengths, 0.001) == pytest.approx(2, abs=0.01)
+
+
+def test_the_margin_keeps_the_rate_for_other_people():
+    """People are points, and two match by their closeness. Without a margin, half of all draws exceed the rate."""
+    rng, (a, b) = np.random.default_rng(0), np.triu_indices(30 * 4, 1)
+    a, b = (each[a // 4 != b // 4] for each in (a, b))
+
+    def spans(people):
+        return np.repeat(rng.normal(size=(people, 8)), 4, 0) + rng.normal(0, 0.4, (4 * people, 8))
+
+    others, got = (spans(20_000) * spans(20_000)).sum(1), []
+    for own in (spans(30) for _ in range(100)):
+        impostors = Impostors.of([5, 5], (own[a] * own[b]).sum(1), np.stack([a // 4, b // 4]))
+        got.append(np.mean(others > impostors.threshold(0.05)))
+    assert np.mean(np.array(got) > 0.05) < 0.2 and np.median(got) > 0.02
+    assert impostors.pairs_of_people == 30 * 29 // 2

@@ -1,0 +1,85 @@
+"""Fits a verification model's normalisation and thresholds to another tracker."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from qlayers.biometrics.new_data import of_new_people
+from qlayers.biometrics.task import BiometricsRun
+from qlayers.biometrics.verification.calibration import FEWEST_PEOPLE, calibrated
+from qlayers.biometrics.verification.splitting import usable
+from qlayers.biometrics.verification.task import VerificationTask
+from qlayers.files.errors import InputError, counted
+from qlayers.files.messages import log, note, noted, noting
+from qlayers.files.paths import PathLike, given_path
+from qlayers.gaze.loading.datasets import require_subjects
+from qlayers.gaze.loading.description import describe
+from qlayers.gaze.loading.given import Data, read_given
+from qlayers.gaze.loading.leaks import distinct
+from qlayers.gaze.settings import revised
+from qlayers.runs.folder import FORMAT_VERSION, RunFolder
+
+
+@noting()
+def calibrate(
+    run: PathLike | BiometricsRun,
+    data: Data,
+    *,
+    out: PathLike,
+    overwrite: bool = False,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> BiometricsRun:
+    """Writes a new run for your own tracker, from a few people's gaze on it and with no gradient steps.
+
+    The new run keeps the embedding. It measures scores against these people, takes its thresholds from them, and
+    refuses gaze that is unlike theirs. It needs a gallery of its own.
+
+    Args:
+        run: the folder of a `verify` or `ekyt` run, or what `train` or `load` returned.
+        data: files, folders, manifests, `Recording`s or DataFrames, of about 16 people or more. They should not be the
+            people whom you will enrol. A second recording of each shows the false rejections too.
+        out: the new run folder.
+        overwrite: replace the run in `out`.
+        config: a TOML file with `[reading]`, `[columns]` or `[screen]`, which the new run keeps.
+        settings: fields of those sections to override, such as `{"screen.distance_mm": 600}`.
+    """
+    run, folder = VerificationTask.opened(run), RunFolder(given_path(out, "--out"))
+    note(run.heading)
+    _refuse_occupied(folder, run.path, overwrite)
+    reading, source = revised(run.config, config, settings), RunFolder(run.path)
+    dataset = read_given(data, reading, labelled=True, cached=True)
+    require_subjects(dataset)
+    note(f"Data: {dataset.source or 'in memory'}", describe(dataset))
+    recordings = distinct(usable(of_new_people(run.model, dataset)), dataset.source)
+    if (people := len({each.subject for each in recordings})) < FEWEST_PEOPLE:
+        raise InputError(
+            f"this has usable gaze of {counted(people, 'person', 'people')} new to the model, and calibration needs "
+            f"{FEWEST_PEOPLE}. Add people: about 16 give a rate of 1%.",
+            dataset.source,
+        )
+    model, report = calibrated(run.model, recordings, run.config)
+
+    folder = dataclasses.replace(folder, simulated=dataset.simulated or run.metrics["simulated"])
+    metrics = report.metrics | {"simulated": folder.simulated, "notes": noted()}
+    sections = {name: getattr(reading, name) for name in ("reading", "columns", "screen")}
+    history = run.history
+    record = source.record().model_copy(update={"format_version": FORMAT_VERSION, "simulated": folder.simulated})
+    with folder.locked():
+        folder.begin(run.config.model_copy(update=sections), record)
+        folder.write_table("history.csv", history)
+        model.save(folder)
+        headline = VerificationTask.headline(metrics)
+        dataclasses.replace(report, metrics=metrics).write(folder, headline, folder.config_file)
+    for line in VerificationTask.summary(metrics):
+        log.info("%s", line)
+    return VerificationTask.load(folder.path)
+
+
+def _refuse_occupied(folder: RunFolder, source: Path, overwrite: bool) -> None:
+    if folder.path.resolve() == source.resolve() or RunFolder(source).owns(folder.path):
+        raise InputError("this is the model itself, which its galleries need. Give another --out.", folder.path)
+    if not folder.is_free and not (overwrite and folder.holds_run):
+        cure = "Give another --out, or add --overwrite." if folder.holds_run else "Give a new folder as --out."
+        raise InputError(f"this is taken. {cure}", folder.path)
