@@ -92,13 +92,14 @@ def main() -> None:
     parser.add_argument("--calibrate", nargs="*", choices=CHANGES, default=CALIBRATED, metavar="NAME")
     options = parser.parse_args()
     run, part = biometrics.load(options.model), dict(pd.read_csv(options.data / "splits.csv", dtype=str).to_numpy())
+    assert isinstance(run.model, Verifier)
     first_day = [each for each in read_dataset(options.data, cached=True).recordings if each.day == "2"]
     own = [each for each in first_day if part[each.subject] == "validation"]
     tested = sorted((each for each in first_day if part[each.subject] == "test"), key=lambda e: (e.session, e.subject))
     tested = [each.cut(each.start, each.start + SECONDS) for each in tested]
 
     print(f"{len(tested)} recordings, {len(tested) // 2 * (len(tested) // 2 - 1):,} pairs of strangers, --far {FAR}\n")
-    print("| Both recordings | Refused | Strangers accepted | Falsely rejected | After calibrate: the same three | | |")
+    print("| Both recordings | Refused | Strangers accepted | Rejected | Calibrated: refused | Accepted | Rejected |")
     print("|---" * 7 + "|")
     for name in options.only:
         probes, after = changed(tested, name), " | | "

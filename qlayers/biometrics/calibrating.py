@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qlayers.biometrics.new_data import of_new_people
-from qlayers.biometrics.task import BiometricsRun
+from qlayers.biometrics.task import BiometricsRun, BiometricsTask
 from qlayers.biometrics.verification.calibration import FEWEST_PEOPLE, calibrated
 from qlayers.biometrics.verification.splitting import usable
 from qlayers.biometrics.verification.task import VerificationTask
@@ -45,36 +45,36 @@ def calibrate(
         config: a TOML file with `[reading]`, `[columns]` or `[screen]`, which the new run keeps.
         settings: fields of those sections to override, such as `{"screen.distance_mm": 600}`.
     """
-    run, folder = VerificationTask.opened(run), RunFolder(given_path(out, "--out"))
-    note(run.heading)
-    _refuse_occupied(folder, run.path, overwrite)
-    reading, source = revised(run.config, config, settings), RunFolder(run.path)
+    trained, folder = VerificationTask.opened(run), RunFolder(given_path(out, "--out"))
+    note(trained.heading)
+    _refuse_occupied(folder, trained.path, overwrite)
+    reading, source = revised(trained.config, config, settings), RunFolder(trained.path)
     dataset = read_given(data, reading, labelled=True, cached=True)
     require_subjects(dataset)
     note(f"Data: {dataset.source or 'in memory'}", describe(dataset))
-    recordings = distinct(usable(of_new_people(run.model, dataset)), dataset.source)
+    recordings = distinct(usable(of_new_people(trained.model, dataset)), dataset.source)
     if (people := len({each.subject for each in recordings})) < FEWEST_PEOPLE:
         raise InputError(
             f"this has usable gaze of {counted(people, 'person', 'people')} new to the model, and calibration needs "
             f"{FEWEST_PEOPLE}. Add people: about 16 give a rate of 1%.",
             dataset.source,
         )
-    model, report = calibrated(run.model, recordings, run.config)
+    model, report = calibrated(trained.model, recordings, trained.config)
 
-    folder = dataclasses.replace(folder, simulated=dataset.simulated or run.metrics["simulated"])
+    folder = dataclasses.replace(folder, simulated=dataset.simulated or trained.metrics["simulated"])
     metrics = report.metrics | {"simulated": folder.simulated, "notes": noted()}
     sections = {name: getattr(reading, name) for name in ("reading", "columns", "screen")}
-    history = run.history
+    history = trained.history
     record = source.record().model_copy(update={"format_version": FORMAT_VERSION, "simulated": folder.simulated})
     with folder.locked():
-        folder.begin(run.config.model_copy(update=sections), record)
+        folder.begin(trained.config.model_copy(update=sections), record)
         folder.write_table("history.csv", history)
         model.save(folder)
         headline = VerificationTask.headline(metrics)
         dataclasses.replace(report, metrics=metrics).write(folder, headline, folder.config_file)
     for line in VerificationTask.summary(metrics):
         log.info("%s", line)
-    return VerificationTask.load(folder.path)
+    return BiometricsTask.load(folder.path)
 
 
 def _refuse_occupied(folder: RunFolder, source: Path, overwrite: bool) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ def calibrated(model: Verifier, recordings: Sequence[Recording], config: Biometr
     rows = [row for each in meetings if each.others is None for row in _genuine(each, reference.known.sample)]
     pairs = pd.DataFrame(rows, columns=["seconds", "subject", "enrolled_path", "path", "score"])
     rates = list(_rates(model.thresholds, meetings, pairs, config.seed))
-    metrics = {"eer": {}, "measures": {}, "validation": model.comparisons, "calibration": rates}
+    metrics: dict[str, Any] = {"eer": {}, "measures": {}, "validation": model.comparisons, "calibration": rates}
     metrics |= {"people": model.thresholds.people, "people_left_out": 0, "recordings_not_in_splits": 0}
     metrics["recordings"] = {"train": 0, "validation": len(recordings), "test": 0}
     return model, Report("Verifying new people: calibrated", metrics, pairs, [calibration_section(rates)])

@@ -208,7 +208,15 @@ def people_by_hash(recordings: Sequence[Recording]) -> dict[str, str]:
 
 def _sample_of(recordings: Sequence[Recording], inputs: Inputs, tracker_rate: float = 0.0) -> Sample:
     ready = (ready_for(each, tracker_rate or inputs.rate) for each in recordings)
-    return Sample.of(inputs.of_all(resample(each, tracker_rate) if tracker_rate else each for each in ready))
+    if tracker_rate:
+        ready = (_interpolated(resample(each, tracker_rate), inputs.rate) for each in ready)
+    return Sample.of(inputs.of_all(ready))
+
+
+def _interpolated(recording: Recording, rate: float) -> Recording:
+    """The last window reaches back from the end. It must start on a real sample too, or it would look like no other."""
+    faster, between = resample(recording, rate), round(rate / recording.rate)
+    return faster.take(np.arange(len(faster.samples) // between * between))
 
 
 def refuse_slower(recordings: Sequence[Recording], rate: float, error: type[InputError] = InputError) -> None:

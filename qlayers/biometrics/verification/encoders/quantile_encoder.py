@@ -112,7 +112,8 @@ class QuantileEncoder(Encoder):
         self, features: Float[np.ndarray, "windows features"], people: Int[np.ndarray, " windows"], days: np.ndarray
     ) -> Callable[[Encoding], Encoding]:
         metrics, edge = nnx.clone(self._metrics), [self.network.filters.features]
-        _learn(metrics, *np.hsplit(features, edge), people, days)
+        filters, saccades = np.hsplit(features, edge)
+        _learn(metrics, filters, saccades, people, days)
 
         def embed(encoding: Encoding) -> Encoding:
             branches = _projected(metrics, *np.hsplit(encoding.measurable, edge))

@@ -57,7 +57,7 @@ class Sample:
 
     def at_most(self, windows: int, of_a_recording: int, rng: np.random.Generator) -> Self:
         """The beginnings of random recordings, until there are that many windows. Then only people who lack any."""
-        recordings, kept, owned, people = list(self.owned), list[Window](), {}, set()
+        recordings, kept, owned, people = list(self.owned), list[Window](), {}, set[str]()
         for recording in (recordings[index] for index in rng.permutation(len(recordings))):
             own = self.owned[recording][:of_a_recording]
             if own and (len(kept) < windows or (recording.subject not in people and len(people) < _ENOUGH_PEOPLE)):

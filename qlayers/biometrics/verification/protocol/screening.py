@@ -12,7 +12,7 @@ from qlayers.biometrics.verification.protocol.quirks import HARMLESS, QUIRKS, Co
 
 _FOLDS = 4
 _SHRINKAGE, _HARMLESS_WEIGHT = 0.05, 5
-# In deviations. A normal measure hardly ever passes the least. One with long tails gets room beyond its known recordings.
+# In deviations. A normal measure hardly ever passes the least. One with long tails gets room past the known gaze.
 _LEAST_LIMIT, _PASSING, _ROOM = 3.5, 0.995, 1.25
 _ROOM_FOR_ONE_WINDOW = 0.25  # single windows have longer tails than their means
 _Features = Float[np.ndarray, "windows features"]
@@ -57,7 +57,7 @@ class Screening:
             centre, measures = fitted(folds != fold)
             taken[folds == fold] = (features[folds == fold] - centre) @ measures
         counts, means = np.array(list(map(len, recordings))), np.stack([taken[own].mean(0) for own in recordings])
-        within = sum(len(own) * taken[own].var(0) for own in recordings) / max(1, (counts - 1).sum())
+        within = np.sum([len(own) * taken[own].var(0) for own in recordings], 0) / max(1, (counts - 1).sum())
         of_means = np.square(means).mean(0)
         between = np.maximum(of_means - within * np.mean(1 / counts), 0.1 * of_means + 1e-9)
         farthest = np.quantile(np.abs(means) / np.sqrt(between + within / counts[:, None]), _PASSING, axis=0)

@@ -38,7 +38,7 @@ def sides_of(
     recordings = [each for each, own in sample.owned.items() if own and (chosen is None or chosen[own[0]])]
     groups = {each: [span.windows for one in recordings for span in sample.spans(one, each)] for each in SECONDS}
     groups = {each: [own[index] for index in rng.permutation(len(own))[:_MOST_SPANS]] for each, own in groups.items()}
-    whole = defaultdict(list)
+    whole = defaultdict[str, list[int]](list)
     for recording in recordings:
         whole[recording.subject] += sample.owned[recording]
     sides = {}
@@ -127,7 +127,8 @@ class Thresholds:
 
     @classmethod
     def fit(cls, meetings: Iterable[Meeting]) -> Self:
-        found, numbers, whole = defaultdict(list), defaultdict[str, int](lambda: len(numbers)), {}
+        numbers: dict[str, int] = defaultdict(lambda: len(numbers))
+        found, whole = defaultdict(list), dict[str, float]()
         for meeting in meetings:
             for side in (sides[_WHOLE] for sides in (meeting.own, meeting.others) if sides):
                 whole |= dict(zip(side.people, side.templates.seconds, strict=True))

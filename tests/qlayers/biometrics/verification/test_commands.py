@@ -329,7 +329,7 @@ from qlayers.biometrics import Gallery
 from qlayers.biometrics.verification.gallery.database import Store
 
 def die(store, *_):
-    store.database.execute("INSERT INTO people VALUES ('half', 1, 1, 1, ZEROBLOB(30000000), 0)")  # too much to hold back
+    store.database.execute("INSERT INTO people VALUES ('half', 1, 1, 1, ZEROBLOB(30000000), 0)")  # too much to buffer
     os.kill(os.getpid(), 9)
 
 Store.put = die

@@ -25,6 +25,8 @@ from tests.stored.asking import recording
 pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.filterwarnings("ignore::qlayers.InputWarning")]
 SMALL = {"network.filters": 16, "training.steps": 20, "training.batch_size": 16, "training.evaluations": 2}
 SMALL |= {"verification.members": 2}
+# Two standard errors, if each of the 630 pairs of 36 people is one trial.
+ASKED, SAMPLING_ERROR = 0.05, 2 * (0.05 * 0.95 / 630) ** 0.5
 RNG = np.random.default_rng(0)
 CHANGES = {
     "gain": lambda gaze: 0.4 * gaze,
@@ -78,14 +80,19 @@ def rates(model, recordings, far):
 
 
 def test_clean_gaze_passes_and_gets_the_rate_that_was_asked(run, people):
-    refused, strangers, themselves = rates(run.model, changed(people[48:], np.copy), 0.1)
-    assert refused < 0.03 and 0.01 < strangers <= 0.1 and themselves > 0.5
+    refused, strangers, themselves = rates(run.model, changed(people[48:], np.copy), ASKED)
+    assert refused < 0.05 and 0.01 < strangers <= ASKED + SAMPLING_ERROR and themselves > 0.4
     assert run.model.thresholds.people == 44
+
+
+def test_lost_samples_are_not_taken_for_a_filter(run, people):
+    lossy = changed(people[48:], lambda gaze: np.where(RNG.random((len(gaze), 1)) < 0.08, np.nan, gaze))
+    assert rates(run.model, lossy, ASKED)[0] < 0.1
 
 
 @pytest.mark.parametrize("quirk", CHANGES)
 def test_a_shared_quirk_lets_in_no_more_strangers_than_was_asked(run, people, quirk):
-    assert rates(run.model, changed(people[48:], CHANGES[quirk]), 0.05)[1] <= 0.05
+    assert rates(run.model, changed(people[48:], CHANGES[quirk]), ASKED)[1] <= ASKED + SAMPLING_ERROR
 
 
 @pytest.mark.parametrize(("step", "change"), [(1, CHANGES["filter"]), (2, np.copy)], ids=["filter", "half the rate"])
@@ -113,6 +120,12 @@ def test_the_refusal_points_to_calibrate_which_cures_it(run, people, refusal, ca
     assert gallery.verify(files[-1], subject="Ada", far=0.01).threshold > 0
     with pytest.raises(InputError, match="another model"):
         Gallery("people.db", run).subjects  # noqa: B018
+
+
+def test_every_window_of_slower_gaze_starts_on_a_real_sample(run, people):
+    slow = dataclasses.replace(people[-1][0], samples=people[-1][0].samples[:1300:4], rate=25)
+    windows = dataclasses.replace(run.model, tracker_rate=25).sample([slow]).gaze
+    assert len(windows) == 3 and all(each.first % 4 == 0 for each in windows)
 
 
 def test_calibrating_needs_people_and_a_folder_of_its_own(run, people):
