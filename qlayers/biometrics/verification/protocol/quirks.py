@@ -23,10 +23,12 @@ class Quirk(NamedTuple):
     Attributes:
         sign: what a refusal says of gaze that has it.
         change: takes positions, a strength from 0 to 1, the training data's typical step, and a generator.
+        least_limit: how many deviations its measure may always lie from the usual.
     """
 
     sign: str
     change: Callable[[Positions, float, float, np.random.Generator], Positions]
+    least_limit: float = 3.5
 
 
 def _typical_step(windows: Sequence[Recording]) -> float:
@@ -97,14 +99,15 @@ def _walk(positions: Positions, strength: float, step: float, rng: np.random.Gen
 
 
 _SCALE, _AXES, _RATE = "its size, as with a wrong screen or distance", "its axes", "its speed, as with a wrong rate"
+_LONG_TAILED = 6  # some people are tracked far more cleanly, or far less, than most
 # Stored models know them by their place, so new ones go last.
 QUIRKS = (
-    Quirk("its smoothness, as after a filter", _smoothed),
-    Quirk("its smoothness, as after a filter", _lagging),
-    Quirk("its noise", _noisy),
-    Quirk("its noise", _wandering),
-    Quirk("its rounding", _rounded),
-    Quirk("its smoothness, as after interpolation", _interpolated),
+    Quirk("its smoothness, as after a filter", _smoothed, _LONG_TAILED),
+    Quirk("its smoothness, as after a filter", _lagging, _LONG_TAILED),
+    Quirk("its noise", _noisy, _LONG_TAILED),
+    Quirk("its noise", _wandering, _LONG_TAILED),
+    Quirk("its rounding", _rounded, _LONG_TAILED),
+    Quirk("its smoothness, as after interpolation", _interpolated, _LONG_TAILED),
     Quirk(_SCALE, _mapped(lambda strength: 0.55**strength * np.eye(2))),
     Quirk(_SCALE, _mapped(lambda strength: 1.8**strength * np.eye(2))),
     Quirk(_SCALE, _mapped(lambda strength: 0.55 * 0.4**strength * np.eye(2))),

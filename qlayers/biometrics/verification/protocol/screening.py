@@ -12,8 +12,7 @@ from qlayers.biometrics.verification.protocol.quirks import HARMLESS, QUIRKS, Co
 
 _FOLDS = 4
 _SHRINKAGE, _HARMLESS_WEIGHT = 0.05, 5
-# In deviations. A normal measure hardly ever passes the least. One with long tails gets room past the known gaze.
-_LEAST_LIMIT, _PASSING, _ROOM = 3.5, 0.995, 1.25
+_PASSING, _ROOM = 0.995, 1.25  # a limit leaves room past nearly all known recordings
 _ROOM_FOR_ONE_WINDOW = 0.25  # single windows have longer tails than their means
 _Features = Float[np.ndarray, "windows features"]
 
@@ -61,7 +60,8 @@ class Screening:
         of_means = np.square(means).mean(0)
         between = np.maximum(of_means - within * np.mean(1 / counts), 0.1 * of_means + 1e-9)
         farthest = np.quantile(np.abs(means) / np.sqrt(between + within / counts[:, None]), _PASSING, axis=0)
-        limits = np.maximum(_LEAST_LIMIT, _ROOM * farthest) * (1 + 8 / len(set(people)))  # few show little of it
+        least = [quirk.least_limit for quirk in QUIRKS]
+        limits = np.maximum(least, _ROOM * farthest) * (1 + 8 / len(set(people)))  # few show little of it
         return cls(*fitted(np.ones(len(features), bool)), between, within, limits)
 
     def quirk_of(self, features: _Features) -> str | None:

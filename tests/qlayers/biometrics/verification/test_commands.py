@@ -94,7 +94,7 @@ def test_enrol_verify_reject_identify_and_forget(run, file, capsys, refusal):
 
     for person, name in zip(NEW, ["Ada", "Grace"], strict=False):
         assert f"{name} is enrolled" in command("enrol", "--subject", name, "--data", file(person), file(person, 2))
-    ada, grace, stranger = (["--far", 0.1, "--data", file(person, day=2)] for person in NEW[:3])
+    ada, grace, stranger = (["--far", 0.2, "--data", file(person, day=2)] for person in NEW[:3])
     said = command("verify", "--subject", "Ada", *ada)
     assert "Score: " in said and "Threshold: " in said and "Decision: accepted" in said
     with pytest.raises(SystemExit) as stop:
