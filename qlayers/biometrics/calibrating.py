@@ -7,15 +7,15 @@ from typing import Any
 
 from qlayers.biometrics.new_data import of_new_people
 from qlayers.biometrics.task import BiometricsRun, BiometricsTask
-from qlayers.biometrics.verification.calibration import FEWEST_PEOPLE, calibrated
+from qlayers.biometrics.verification.calibration import calibrated
 from qlayers.biometrics.verification.splitting import usable
 from qlayers.biometrics.verification.task import VerificationTask
-from qlayers.files.errors import InputError, counted
+from qlayers.files.errors import InputError
 from qlayers.files.messages import log, note, noted, noting
 from qlayers.files.paths import PathLike, given_path
 from qlayers.gaze.loading.datasets import require_subjects
 from qlayers.gaze.loading.description import describe
-from qlayers.gaze.loading.given import Data, read_given
+from qlayers.gaze.loading.given import Data, given_sources, read_given
 from qlayers.gaze.loading.leaks import distinct
 from qlayers.gaze.settings import revised
 from qlayers.runs.folder import FORMAT_VERSION, RunFolder
@@ -47,26 +47,29 @@ def calibrate(
     """
     trained, folder = VerificationTask.opened(run), RunFolder(given_path(out, "--out"))
     note(trained.heading)
+    if "calibration" in trained.metrics:
+        raise InputError("this run is calibrated already. Give the one that it was made from.", "--model")
     _refuse_occupied(folder, trained.path, overwrite)
     reading, source = revised(trained.config, config, settings), RunFolder(trained.path)
     dataset = read_given(data, reading, labelled=True, cached=True)
     require_subjects(dataset)
+    for file in (*given_sources(data), *(dataset.locate(each.path) for each in dataset.recordings)):
+        if isinstance(file, Path) and folder.owns(file):
+            raise InputError("this is part of the run that would be replaced. Copy it, or give another --out.", file)
     note(f"Data: {dataset.source or 'in memory'}", describe(dataset))
     recordings = distinct(usable(of_new_people(trained.model, dataset)), dataset.source)
-    if (people := len({each.subject for each in recordings})) < FEWEST_PEOPLE:
-        raise InputError(
-            f"this has usable gaze of {counted(people, 'person', 'people')} new to the model, and calibration needs "
-            f"{FEWEST_PEOPLE}. Add people: about 16 give a rate of 1%.",
-            dataset.source,
-        )
     model, report = calibrated(trained.model, recordings, trained.config)
 
     folder = dataclasses.replace(folder, simulated=dataset.simulated or trained.metrics["simulated"])
     metrics = report.metrics | {"simulated": folder.simulated, "notes": noted()}
     sections = {name: getattr(reading, name) for name in ("reading", "columns", "screen")}
     history = trained.history
-    record = source.record().model_copy(update={"format_version": FORMAT_VERSION, "simulated": folder.simulated})
+    sections["verification"] = trained.config.verification.model_copy(update={"normalise": True})
+    # No data has this hash, so --resume can never take an unfinished calibration for a training.
+    own = {"format_version": FORMAT_VERSION, "simulated": folder.simulated, "data_hash": "calibrated"}
+    record = source.record().model_copy(update=own)
     with folder.locked():
+        _refuse_occupied(folder, trained.path, overwrite)
         folder.begin(trained.config.model_copy(update=sections), record)
         folder.write_table("history.csv", history)
         model.save(folder)

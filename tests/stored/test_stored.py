@@ -42,6 +42,12 @@ def test_a_stored_run_opens_whole_and_answers_as_it_did(kind):
         assert_same(answer(folder), folder / "answer.csv")
 
 
+def test_a_stored_calibration_answers_as_it_did():
+    if not (folder := Path("runs/calibrated")).exists():
+        pytest.skip("this version had none")
+    assert_same(answer(folder), folder / "answer.csv")
+
+
 def test_a_stored_gallery_still_enrols_and_forgets():
     gallery = biometrics.Gallery("verify.db", "runs/verify")
     before = gallery.verify(recording("grace"), subject="ada", far=0.3).score

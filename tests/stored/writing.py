@@ -65,19 +65,20 @@ def coarsen(model):
 
 
 def write_runs():
-    save, fingerprint = method.save_model, verifier._fingerprint
+    save, refer = method.save_model, verifier.Reference.of
     with (
         mock.patch.object(method, "save_model", lambda folder, model: coarsen(model) or save(folder, model)),
-        mock.patch.object(verifier, "_fingerprint", lambda *parts: coarsen(parts[1].network) or fingerprint(*parts)),
+        mock.patch.object(verifier.Reference, "of", lambda *parts: coarsen(parts[0].network) or refer(*parts)),
     ):
         for recipe, (package, settings) in RUNS.items():
             package.train(recipe, settings=settings, out=f"runs/{recipe}")
+    biometrics.calibrate("runs/verify", gaze.simulate(people=6, seconds=12, rate=50, seed=5), out="runs/calibrated")
     for folder in list(Path("runs").rglob("checkpoints")):
         shutil.rmtree(folder)
     for folder in list(Path("runs/study/methods").iterdir()):
         if re.search("maximum|average|pooled|mean-gaze", folder.name) or not (folder / "metrics.json").exists():
             shutil.rmtree(folder)  # stored as the others are
-    for recipe in ("verify", "ekyt"):
+    for recipe in ("verify", "ekyt", "calibrated"):
         biometrics.Gallery(f"{recipe}.db", f"runs/{recipe}").enrol([recording("ada"), recording("grace")])
     for config in Path("runs").rglob("config.toml"):
         answer(config.parent).to_csv(config.with_name("answer.csv"), index=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qlayers.biometrics.config import BiometricsConfig
+from qlayers.biometrics.config import DEFAULT_FAR, BiometricsConfig
 from qlayers.biometrics.verification.evaluation import CalibratedRate
 from qlayers.biometrics.verification.protocol.pairing import SECONDS, Sample
 from qlayers.biometrics.verification.protocol.rates import FALSE_ACCEPTANCES
@@ -16,12 +16,14 @@ from qlayers.biometrics.verification.protocol.thresholds import Meeting, Thresho
 from qlayers.biometrics.verification.reference import Reference
 from qlayers.biometrics.verification.report import calibration_section
 from qlayers.biometrics.verification.verifier import Verifier, people_by_hash
-from qlayers.files.messages import note
+from qlayers.files.errors import InputError, counted
+from qlayers.files.messages import note, warn
 from qlayers.gaze.recording import Recording
 from qlayers.runs import intervals
 from qlayers.runs.report import Report
 
 FEWEST_PEOPLE = 5
+_LONG_ENOUGH = 30  # seconds, past which strangers grow hardly more alike
 
 
 def calibrated(model: Verifier, recordings: Sequence[Recording], config: BiometricsConfig) -> tuple[Verifier, Report]:
@@ -29,7 +31,14 @@ def calibrated(model: Verifier, recordings: Sequence[Recording], config: Biometr
     if slowest:
         note(f"All gaze will be taken at {slowest:g} Hz, and interpolated to the model's {model.inputs.rate:g} Hz.")
     model, comparison = dataclasses.replace(model, tracker_rate=slowest), config.verification.comparison
-    reference = Reference.of(model.encoder, model.sample(recordings), config.seed)
+    sample = model.sample(recordings)
+    if (people := len({each.subject for each in sample.gaze})) < FEWEST_PEOPLE:
+        raise InputError(
+            f"this has usable gaze of {counted(people, 'person', 'people')} new to the model, and calibration needs "
+            f"{FEWEST_PEOPLE}. Add people: about 16 give a rate of 1%.",
+            "--data",
+        )
+    reference = Reference.of(model.encoder, sample, config.seed)
     meetings = list(reference.meetings_in_pairs(model.encoder, comparison, config.seed))
     model = dataclasses.replace(
         model,
@@ -40,6 +49,12 @@ def calibrated(model: Verifier, recordings: Sequence[Recording], config: Biometr
         screening=reference.screening(),
     ).fingerprinted()
     model.warn_of_few_people()
+    if model.thresholds.lowest_far > DEFAULT_FAR:
+        warn(
+            f"so little gaze resolves no false acceptance rate of {DEFAULT_FAR:.0%}. Add people, or longer recordings."
+        )
+    if (longest := max(each.lengths[1] for each in model.thresholds.impostors)) < _LONG_ENOUGH:
+        warn(f"the thresholds are for probes of up to {longest} s. Longer ones may accept more strangers than asked.")
 
     rows = [row for each in meetings if each.others is None for row in _genuine(each, reference.known.sample)]
     pairs = pd.DataFrame(rows, columns=["seconds", "subject", "enrolled_path", "path", "score"])

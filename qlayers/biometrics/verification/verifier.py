@@ -26,7 +26,7 @@ from qlayers.biometrics.verification.protocol.scoring import Scorer, Templates
 from qlayers.biometrics.verification.protocol.screening import Screening
 from qlayers.biometrics.verification.protocol.thresholds import Impostors, Meeting, Thresholds, sides_of
 from qlayers.biometrics.verification.protocol.trials import Encoded
-from qlayers.biometrics.verification.protocol.windows import ready_for, refuse_unusable
+from qlayers.biometrics.verification.protocol.windows import bridged_within, ready_for, refuse_unusable, windows_of
 from qlayers.biometrics.verification.reference import Reference
 from qlayers.files.errors import InputError, only_if
 from qlayers.files.messages import warn
@@ -215,7 +215,8 @@ def _sample_of(recordings: Sequence[Recording], inputs: Inputs, tracker_rate: fl
 
 def _interpolated(recording: Recording, rate: float) -> Recording:
     """The last window reaches back from the end. It must start on a real sample too, or it would look like no other."""
-    faster, between = resample(recording, rate), round(rate / recording.rate)
+    whole = bridged_within(recording, windows_of(recording))  # at the faster rate, one lost sample is a long gap
+    faster, between = resample(whole, rate), round(rate / recording.rate)
     return faster.take(np.arange(len(faster.samples) // between * between))
 
 

@@ -1,6 +1,7 @@
 """Gaze is embedded five seconds at a time. This says which windows hold enough of it."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,10 +61,15 @@ def ready_for(recording: Recording, rate: float) -> Recording:
     if rate > recording.rate or same_rate(rate, recording.rate) or not _missing(recording).any():
         return recording
     kept = {window.place for window in windows_of(resample(recording, rate))}
-    if not (spoilt := [window.gaze for window in windows_of(recording) if window.place not in kept]):
+    return bridged_within(recording, [window for window in windows_of(recording) if window.place not in kept])
+
+
+def bridged_within(recording: Recording, windows: Sequence[Window]) -> Recording:
+    """With the samples that some of its own windows have bridged."""
+    if not windows:
         return recording
     samples = recording.samples.copy()
-    for gaze in spoilt:
+    for gaze, *_ in windows:
         own = samples[gaze.first - recording.first :][: len(gaze.samples)]
         np.copyto(own, gaze.samples[: len(own)], where=np.isnan(own))
     return dataclasses.replace(recording, samples=samples)

@@ -137,6 +137,13 @@ def test_every_window_of_slower_gaze_starts_on_a_real_sample(run, people):
     assert len(windows) == 3 and all(each.first % 4 == 0 for each in windows)
 
 
+def test_a_slower_tracker_may_lose_samples(run, people):
+    gaze = np.tile(people[-1][0].samples[:500:2], (3, 1))
+    gaze[6::13] = np.nan
+    slow = dataclasses.replace(people[-1][0], samples=gaze, rate=50)
+    assert len(dataclasses.replace(run.model, tracker_rate=50).sample([slow]).gaze) == 3
+
+
 def test_calibrating_needs_people_and_a_folder_of_its_own(run, people):
     firsts = [own[0] for own in people[48:56]]
     Path("notes").mkdir()
@@ -152,6 +159,8 @@ def test_calibrating_needs_people_and_a_folder_of_its_own(run, people):
     with pytest.warns(InputWarning, match="rest on 8 people"):
         new = biometrics.calibrate(run, firsts, out="new")
     assert all(rate["false_rejection"] is None for rate in new.metrics["calibration"])
+    with pytest.raises(InputError, match="calibrated already"):
+        biometrics.calibrate(new, firsts, out="newer")
 
 
 def test_an_old_run_warns_and_can_be_calibrated():
