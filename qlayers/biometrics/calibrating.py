@@ -51,9 +51,10 @@ def calibrate(
         raise InputError("this run is calibrated already. Give the one that it was made from.", "--model")
     _refuse_occupied(folder, trained.path, overwrite)
     reading, source = revised(trained.config, config, settings), RunFolder(trained.path)
-    dataset = read_given(data, reading, labelled=True, cached=True)
+    sources = given_sources(data)
+    dataset = read_given(sources, reading, labelled=True, cached=True)
     require_subjects(dataset)
-    for file in (*given_sources(data), *(dataset.locate(each.path) for each in dataset.recordings)):
+    for file in (*sources, *(dataset.locate(each.path) for each in dataset.recordings)):
         if isinstance(file, Path) and folder.owns(file):
             raise InputError("this is part of the run that would be replaced. Copy it, or give another --out.", file)
     note(f"Data: {dataset.source or 'in memory'}", describe(dataset))

@@ -82,6 +82,11 @@ def _interpolated(positions: Positions, strength: float, *_: object) -> Position
     return _at(_at(positions, np.minimum(places * every, places[-1])), places / every)
 
 
+def _held(positions: Positions, strength: float, *_: object) -> Positions:
+    every = 1.2 + 2 * strength
+    return positions[(np.arange(len(positions)) // every * every).astype(int)]
+
+
 def _mapped(matrix: Callable[[float], Sequence[Sequence[float]]]) -> Callable[..., Positions]:
     return lambda positions, strength, *_: positions @ np.transpose(matrix(strength))
 
@@ -125,6 +130,7 @@ QUIRKS = (
     Quirk(_AXES, _mapped(lambda _: [[0, 1], [1, 0]])),
     Quirk("the direction of time", lambda positions, *_: positions[::-1]),
     Quirk("its lack of saccades", _walk),
+    Quirk("its repeated samples", _held),
 )
 HARMLESS = len(QUIRKS)  # the kind of a copy that has lost single samples, which must not be taken for a filter
 _SHARE_HARMLESS, _MOST_LOST = 0.15, 0.12
