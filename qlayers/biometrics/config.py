@@ -67,6 +67,8 @@ class BiometricsTrainingConfig(TrainingConfig):
     """Crops, recordings or groups of saccades in a step."""
     crop: int = Field(default=200, ge=0)
     """The samples in a random crop; 0 trains on whole recordings."""
+    level_rate: float = Field(default=1.0, ge=0)
+    """The learning rate of a quantile layer's levels, as a multiple of learning_rate; 0 keeps them fixed."""
 
 
 class SimulatorConfig(Section):

@@ -27,6 +27,7 @@ from qlayers.runs.devices import Devices
 from qlayers.runs.stopping import signals_held
 
 _STATISTICS = nnx.Not(nnx.Param)
+_LEVELS = jax.tree_util.DictKey("alpha")  # of a `QuantileLayer`
 _BATCHES_AHEAD = 2
 History = list[dict[str, Any]]
 # (model, batch, key) -> what to minimise, and what to record as the training loss.
@@ -132,7 +133,7 @@ def _first_state(params: nnx.State, statistics: nnx.State, adam: _Adam) -> _Stat
 
 @functools.partial(jax.jit, static_argnames="plan")
 def _step(
-    arrays: list[Array], batch: Any, seed: int, step: int, learning_rate: float, plan: _Plan
+    arrays: list[Array], batch: Any, seed: int, step: int, learning_rate: float, level_rate: float, plan: _Plan
 ) -> tuple[list[Array], Float[Array, "..."]]:
     state, devices = plan.state(arrays), plan.devices
 
@@ -143,6 +144,8 @@ def _step(
 
     gradient, (recorded, statistics) = jax.grad(objective, has_aux=True)(state.params)
     updates, optimizer = plan.adam.at(learning_rate).update(gradient, state.optimizer, state.params)
+    # Adam would undo a factor on the gradient, so it goes on the update.
+    updates = jax.tree.map_with_path(lambda path, each: level_rate * each if _LEVELS in path else each, updates)
     updated = _State(optax.apply_updates(state.params, updates), statistics, optimizer)
     return devices.whole((plan.structure.flatten_up_to(updated), recorded))
 
@@ -163,6 +166,7 @@ def fit(
     """
     steps, store = config.total_steps(objective.steps_per_epoch), Checkpoints(checkpoints)
     adam, rate = _Adam(config.weight_decay, config.max_gradient), learning_rates(config, steps)
+    level_rate = getattr(config, "level_rate", 1.0)  # only a task with quantile layers has this field
     devices = Devices.available(objective.batch_axis)
     state = _first_state(nnx.state(model, nnx.Param), nnx.state(model, _STATISTICS), adam)
     state, stored = store.restore(state) or (state, {"history": [], "loss_sum": 0.0})
@@ -188,7 +192,7 @@ def fit(
     ):
         hosts.check_in()
         for step, batch in enumerate(batches, done + 1):
-            arrays, loss = _step(arrays, devices.put_batch(batch), seed, step, rate(step - 1), plan)
+            arrays, loss = _step(arrays, devices.put_batch(batch), seed, step, rate(step - 1), level_rate, plan)
             progress.add(loss)
             if not np.isfinite(progress.loss_sum).all():
                 raise _diverged(step - 1, store)

@@ -10,6 +10,8 @@ import pytest
 from flax import nnx
 from numpy.testing import assert_allclose, assert_array_equal
 
+from qlayers import QuantileLayer
+from qlayers.biometrics.config import BiometricsTrainingConfig
 from qlayers.files.errors import InputError
 from qlayers.runs.checkpoints import restore_model
 from qlayers.runs.config import TrainingConfig
@@ -50,6 +52,26 @@ def test_resumed_training_repeats_unbroken_training_with_dropout(tmp_path):
     resumed, history = train(tmp_path / "b", stop_at=5, traces=(traces := []))  # step 5 must not run again
     assert history == expected and len(traces) == 1
     assert_array_equal(resumed.kernel[...], unbroken.kernel[...])
+
+
+def test_the_levels_alone_take_their_own_rate_and_compile_once_for_all_rates(tmp_path):
+    traces = []
+
+    def loss(model, x, key):
+        traces.append(x.shape)
+        total = model(x).sum()
+        return total, total
+
+    objective = Objective(loss, lambda _: np.float32([[[1], [2], [4]]]), 1, lambda _: {})
+    for factor, setting in [(1, {}), (0, {"level_rate": 0}), (30, {"level_rate": 30})]:
+        dense = nnx.Linear(1, 1, kernel_init=nnx.initializers.ones, rngs=nnx.Rngs(0))
+        model = nnx.Sequential(pool := QuantileLayer(1, 1, rngs=nnx.Rngs(0)), dense)
+        config = BiometricsTrainingConfig(steps=1, learning_rate=0.01, **setting)
+        fit(model, objective, config, seed=0, checkpoints=tmp_path / str(factor), label="test")
+        # Adam's first step is as long as the learning rate, and every slope here is positive.
+        assert_allclose(pool.alpha[...], -0.01 * factor, rtol=1e-4)
+        assert_allclose(dense.kernel[...], 0.99, rtol=1e-5)
+    assert len(traces) == 1
 
 
 @pytest.mark.parametrize("steps", [1, 3, 50])
