@@ -31,12 +31,13 @@ from qlayers.biometrics.identification.calibration import validation_scores
 from qlayers.biometrics.identification.identifier import Identifier
 from qlayers.biometrics.identification.networks import head, method
 from qlayers.biometrics.identification.networks.batches import Example, windows
-from qlayers.biometrics.identification.networks.wide import WideNetwork, sparse_normal
+from qlayers.biometrics.identification.networks.wide import WideNetwork
 from qlayers.biometrics.identification.splitting import split_dataset
 from qlayers.files.splits import read_splits
 from qlayers.gaze.loading.datasets import read_dataset
 from qlayers.gaze.loading.named_parts import named_parts
 from qlayers.gaze.recording import Recording
+from qlayers.random_filters import sparse_normal
 from qlayers.runs import loop
 from qlayers.runs.loop import Fitting, Objective
 from qlayers.runs.recipes import find_recipe, resolve_config
