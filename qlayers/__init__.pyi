@@ -6,6 +6,7 @@ from .kernels.choice import kernels_of, use_kernels
 from .layers import AverageLayer, GaussianHistogramLayer, MaxLayer, QuantileLayer, TriangularHistogramLayer
 from .quantile import quantile_pool
 from .runs.run import Run
+from .series.transformer import RandomFilterQuantiles
 from .wasserstein import wasserstein_distance
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "InputWarning",
     "MaxLayer",
     "QuantileLayer",
+    "RandomFilterQuantiles",
     "Run",
     "TriangularHistogramLayer",
     "average_pool",
