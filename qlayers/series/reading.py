@@ -33,7 +33,7 @@ def read_collection(X: Any, channels_first: bool | None, *, fitted_channels: int
     """If `channels_first` is None, time comes first, and shapes that suggest otherwise are refused."""
     items = _items(X)
     series = [_series(item, f"series {index}", bool(channels_first)) for index, item in enumerate(items)]
-    _check_channels([each.shape for each in series], fitted_channels)
+    _check_channels([each.shape for each in series], fitted_channels, is_flat=np.ndim(items[0]) == 1)
     if channels_first is None and fitted_channels is None:
         _check_order([each.shape for each in series])
     return Collection([_unpadded(each) for each in series], None if channels_first else _names(items))
@@ -63,7 +63,7 @@ def _numbers(values: Any, name: str) -> Float[np.ndarray, "..."]:
         return check_array(
             values, dtype=[np.float64, np.float32], ensure_all_finite="allow-nan", ensure_2d=False, allow_nd=True
         )
-    except ValueError as error:
+    except (ValueError, np.exceptions.DTypePromotionError) as error:
         raise InputError(f"{name} needs finite numbers, with NaN for what is missing. {error}") from error
 
 
@@ -76,15 +76,16 @@ def _series(item: Any, name: str, channels_first: bool) -> Float[np.ndarray, "T 
     return values[:, None] if values.ndim == 1 else values.T if channels_first else values
 
 
-def _check_channels(shapes: list[tuple[int, ...]], fitted: int | None) -> None:
+def _check_channels(shapes: list[tuple[int, ...]], fitted: int | None, *, is_flat: bool) -> None:
     wanted, source = (shapes[0][1], "series 0 has") if fitted is None else (fitted, "those of fit had")
     for index, (steps, channels) in enumerate(shapes):
         if channels == wanted:
             continue
-        if all(length == (fitted or steps) for length, _ in shapes):
+        cure = ""
+        if is_flat and channels == 1:
+            cure = "Each row of a 2-D X is a series of one channel, so one series of several is [x]."
+        elif all(length == (fitted or steps) for length, _ in shapes):
             cure = f"The axes seem to be swapped. {_ORDERS}"
-        else:
-            cure = "Each row of a 2-D X is a series of one channel, so one series of several is [x]." * (channels == 1)
         found = f"{counted(steps, 'step')} of {counted(channels, 'channel')}"
         raise InputError(f"series {index} has {found}, but {source} {counted(wanted, 'channel')}. {cure}".strip())
 
