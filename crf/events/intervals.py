@@ -10,6 +10,7 @@ from jaxtyping import Float, Int8
 
 from crf.events.table import WHOSE
 from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.intervals import painted
 from qlayers.files.messages import note, warn
 from qlayers.files.tables import Table, TableLike, given_table, read_table
 from qlayers.files.text import composed
@@ -111,12 +112,11 @@ def _rows_of(dataset: Dataset, table: Table) -> list[np.ndarray]:
 def _painted(
     recording: Recording, rows: np.ndarray, spans: np.ndarray, labels: np.ndarray, table: Table
 ) -> Int8[np.ndarray, " T"]:
-    """Events may share a sample at their edges, as they do where an end is the time of the last sample."""
-    events = np.full(len(recording.samples), UNKNOWN, np.int8)
     edges = np.searchsorted(recording.seconds, spans - 0.1 / recording.rate)
-    for row, (first, end) in zip(rows, edges, strict=True):
-        if (~np.isin(events[first + 1 : max(first, end - 1)], (UNKNOWN, labels[row]))).any():
-            cure = "Correct it. If times start again in each trial, add the trial's onset to them."
-            raise table.error(row, f"the event overlaps one of another kind. {cure}")
-        events[first:end] = labels[row]
-    return events
+    cure = "Correct it. If times start again in each trial, add the trial's onset to them."
+    return painted(
+        np.full(len(recording.samples), UNKNOWN, np.int8),
+        edges,
+        labels[rows],
+        lambda place, _: table.error(rows[place], f"the event overlaps one of another kind. {cure}"),
+    )

@@ -68,6 +68,41 @@ def guess_header(lines: Sequence[str]) -> Header | None:
     return None
 
 
+def column_names(path: Path, lines: Sequence[str], is_known: Callable[[str], object]) -> list[str]:
+    """Of a table that may have no known name, from its first lines. Empty for prose, and for numbers alone."""
+    if arff := arff_header(path, lines, kind="a table"):
+        return arff.names
+    found, guessed = find_header(path, lines, is_known), _header_above_numbers(lines)
+    is_title = guessed and guessed.line > found.line and len(guessed.names) != len(found.names)
+    is_prose = found.separator == " " and not _has_numbers(lines, found)
+    if any(map(is_known, found.names)) and not is_title and not is_prose:
+        return found.names
+    return guessed.names if guessed else []
+
+
+def _header_above_numbers(lines: Sequence[str]) -> Header | None:
+    """The first line of words that is right above rows of numbers as wide as it. One column is enough."""
+    filled = [index for index, line in enumerate(lines[:_MOST_TITLE_LINES]) if line.strip(_SEPARATORS)]
+    for (index, below), separator in itertools.product(itertools.pairwise(filled), "\t;|, "):
+        names, row = (_cells([lines[each]], separator)[0] for each in (index, below))
+        header = Header(index + 1, separator, _filled_part(names))
+        are_words = not any(map(_NUMBER.fullmatch, names)) and {*map(str.casefold, names)} - {"", "na", "nan"}
+        is_one_of_many = not names[1:] and re.search(r"[,;|]", lines[index])
+        if are_words and not is_one_of_many and any(map(_NUMBER.fullmatch, row)) and _has_numbers(lines, header):
+            return header
+    return None
+
+
+def _has_numbers(lines: Sequence[str], header: Header) -> bool:
+    """Whether the first rows are mostly of the header's width, with a number in them."""
+    below = itertools.islice((line for line in lines[header.line :] if line.strip(_SEPARATORS)), 5)
+    rows = [_cells([line], header.separator)[0] for line in below]
+    fitting = [
+        len(row) >= len(header.names) >= len(_filled_part(row)) and any(map(_NUMBER.fullmatch, row)) for row in rows
+    ]
+    return 2 * sum(fitting) > len(rows)
+
+
 def _header_at(lines: Sequence[str], index: int, separator: str) -> Header:
     """A name in quotation marks may hold a line break."""
     names, count = _cells(lines[index : index + 4], separator) if '"' in lines[index] else ([], 4)

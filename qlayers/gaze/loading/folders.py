@@ -1,9 +1,9 @@
 """Finds the recordings in a folder and below it."""
 
-import os
 from pathlib import Path
 
 from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.folders import SHEET_ENDINGS, ending_of, files_below
 from qlayers.files.messages import left_out
 from qlayers.files.progress import passing_bar
 from qlayers.files.text import plain_name, read_head
@@ -12,9 +12,7 @@ from qlayers.gaze.readers import bids
 from qlayers.gaze.readers.advice import table_advice
 from qlayers.gaze.readers.formats import (
     KNOWN,
-    SHEET_ENDINGS,
     Format,
-    ending_of,
     format_of,
     has_columns,
     is_table,
@@ -25,7 +23,7 @@ from qlayers.gaze.recording import Recording
 
 
 def read_folder(folder: Path, opener: Opener, *, labelled: bool) -> list[Recording]:
-    found, pattern = _once_each(_files_below(folder), opener), opener.settings.reading.names
+    found, pattern = _once_each(files_below(folder), opener), opener.settings.reading.names
     asked_for = {file for file in found if opener.labels_in_name(file) is not None}
     if labelled and pattern and not asked_for:
         names = some_of(file.relative_to(folder).as_posix() for file in found) or "nothing"
@@ -67,13 +65,6 @@ def read_folder(folder: Path, opener: Opener, *, labelled: bool) -> list[Recordi
             with opener.gathering_faults():
                 opener.gather(file, file.relative_to(folder).as_posix(), formats[file])
     return [recording for (trials,) in opener.gathered() for recording in trials]
-
-
-def _files_below(folder: Path) -> list[Path]:
-    found = sorted(Path(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
-    # A link to a folder shows its files again.
-    linked_once = {(file.resolve(), file.name): file for file in sorted(found, key=lambda file: -len(file.parts))}
-    return [file for file in sorted(linked_once.values()) if not file.name.startswith((".", "~$"))]
 
 
 def _once_each(files: list[Path], opener: Opener) -> list[Path]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from qlayers.files.errors import InputError, only_if
+from qlayers.files.folders import TABLE_ENDINGS, ending_of
 from qlayers.files.headers import find_header, is_among
 from qlayers.files.text import decoding, plain_name, read_head
 from qlayers.gaze.readers import bids, diem, edf, eyelink, gazebase, gazecom, glasses, lund, smi, vendors
@@ -20,8 +21,6 @@ from qlayers.gaze.recording import Recording
 from qlayers.gaze.settings import ColumnsConfig
 
 _Reader = Callable[[Path, str, ColumnsConfig], Recording | Rows | Sitting]
-SHEET_ENDINGS = (".xlsx", ".xls", ".parquet")
-_TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".tab", *SHEET_ENDINGS)
 _UNCONVERTED = {
     ".idf": "this is an IDF file. Export its samples as text with SMI's IDF Converter or BeGaze, and give that file."
 }
@@ -98,12 +97,8 @@ _FORMATS = (
 KNOWN = ", ".join(sorted(each.name for each in _FORMATS))
 
 
-def ending_of(file: Path) -> str:
-    return Path(plain_name(file)).suffix
-
-
 def is_table(file: Path) -> bool:
-    return ending_of(file) in _TABLE_ENDINGS or plain_name(file) == "gazedata"
+    return ending_of(file) in TABLE_ENDINGS or plain_name(file) == "gazedata"
 
 
 def is_unconverted(file: Path) -> bool:
