@@ -26,7 +26,7 @@ _OPTIONS = (
 def train_scrf(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(
         "train_scrf",
-        "Trains a segmental CRF and writes a report: on gaze events (--config events), on any table of features "
+        "Trains a segmental CRF and writes a report: on gaze events (--config events), on any tables of features "
         "(--config signal), or on the relevance of titles in the eye movement challenge. Without --config it picks by "
         "the data. Each task has its own config fields: see --config events --help.",
         "--config events --data gazecom/",
@@ -63,7 +63,7 @@ def _apply_parser() -> Parser:
     )
     add = parser.add_argument
     add("--model", metavar="DIR", help="a run folder of train_scrf (default: the ready detector of gaze events)")
-    data_help = "recordings, folders or manifests; or one table of the kind that the model was trained on"
+    data_help = "recordings, folders or manifests; or tables of the kind that the model was trained on"
     add("--data", metavar="PATH", nargs="+", action="extend", required=True, help=data_help)
     add(
         "--out", metavar="FILE", required=True, help="the .csv or .tsv to write, with a row per event, segment or title"
@@ -91,7 +91,8 @@ def _refuse_clashes(parsed: argparse.Namespace, name: str) -> None:
     if parsed.score and name != "events":
         raise InputError(f"this is not for a model of the task {name}. Leave it out.", "--score")
     if (parsed.intervals or parsed.coder) and not parsed.score:
-        raise InputError("labels are for scoring. Add --score, or leave them out.")
+        cure = "Add --score, or leave them out." if name == "events" else "Only gaze has --score, so leave them out."
+        raise InputError(f"labels are for scoring. {cure}")
 
 
 def _options_for(function: Callable, name: str, parsed: argparse.Namespace) -> dict[str, Any]:
@@ -104,7 +105,7 @@ def _options_for(function: Callable, name: str, parsed: argparse.Namespace) -> d
         field = next(iter(settings)) if option == "settings" else option
         meant = "--score" if parsed.score else f"a model of the task {name}"
         raise InputError(f"this is not for {meant}. Leave it out.", flag_of(field))
-    if len(parsed.data) > 1 and not issubclass(TASKS[name], GazeSettings):
+    if len(parsed.data) > 1 and name != "signal" and not issubclass(TASKS[name], GazeSettings):
         raise InputError(f"a model of the task {name} takes one table. Join them, or give one at a time.", "--data")
     return given | {"data": parsed.data if len(parsed.data) > 1 else parsed.data[0]}
 

@@ -1,6 +1,8 @@
 """Segments new tables with a trained model, or aligns them to orders of labels."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
@@ -8,13 +10,16 @@ from crf.segmenting.labelling import Labelling
 from crf.segmenting.orders import left_out_as_unfit, unfit
 from crf.segmenting.segmenter import Segmenter
 from crf.segmenting.sequences import Signal
+from crf.signals.columns import read_label_table
 from crf.signals.config import SignalConfig
+from crf.signals.folders import common_folder
 from crf.signals.front import TableFront
-from crf.signals.reading import read_orders, read_sequences, with_orders
+from crf.signals.labels import has_boundaries
+from crf.signals.reading import orders_in, read_sequences, with_orders
 from crf.signals.task import SignalTask
 from qlayers.files.errors import InputError, counted, some_of, suggestion
 from qlayers.files.messages import noting, warn
-from qlayers.files.paths import PathLike, path_if_given
+from qlayers.files.paths import PathLike, given_path, path_if_given
 from qlayers.files.tables import TableLike, given_table, place_of
 from qlayers.runs.results import refuse_to_replace, write_result
 from qlayers.runs.run import Run
@@ -25,21 +30,22 @@ _ROW_COLUMNS = ["sequence", "row", "label", "confidence", "onset"]
 
 def apply(
     run: PathLike | Run[SignalConfig, Segmenter],
-    data: TableLike,
+    data: TableLike | Sequence[PathLike],
     *,
     out: PathLike | None = None,
     order: TableLike | None = None,
     per_sample: bool = False,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Segments every sequence of a table, which needs no labels.
+    """Segments every sequence of a table or a folder, which needs no labels.
 
     Args:
         run: a run folder, or what `train` or `load` returned.
-        data: a file or DataFrame with the sequence column and the features that the model was trained on.
+        data: a file or DataFrame with the features that the model was trained on, a folder of such files, or a list
+            of files and folders.
         out: a file to write the result to, with tabs if it ends in `.tsv`, and else with commas.
         order: a file or DataFrame of orders of labels to align to. A sequence that has none, or that its order
-            cannot fit, is left out and named in an `InputWarning`.
+            cannot fit, is left out and named in an `InputWarning`. Boundaries in it are placed anew, with a warning.
         per_sample: give a row for each of the table's, not for each segment.
         overwrite: replace `out` even if it holds something other than an earlier result.
 
@@ -47,14 +53,17 @@ def apply(
         The `sequence`, a segment's first row in it as `start`, from 0, the row after its last as `end`, its `label`
         and `confidence`, and its `onset` and `duration` by the time column, or else in rows.
     """
-    run, data, target = SignalTask.opened(run), given_table(data, "--data"), path_if_given(out, "--out")
+    run, source, target = SignalTask.opened(run), _given_data(data), path_if_given(out, "--out")
     order = None if order is None else given_table(order, "--order")
     model, columns = run.model, _ROW_COLUMNS if per_sample else _SEGMENT_COLUMNS
     assert isinstance(model.front, TableFront)
     if target is not None:
-        refuse_to_replace(target, columns, inputs=[data, order], run=run.path, overwrite=overwrite)
+        inputs = [*(source if isinstance(source, list) else [source]), order]
+        refuse_to_replace(target, columns, inputs=inputs, run=run.path, overwrite=overwrite)
 
-    signals = read_sequences(data, run.config, features=model.front.columns).signals
+    signals = read_sequences(source, run.config, features=model.front.columns, skip=[order]).signals
+    if target is not None and target.exists() and _is_a_recording(target, signals, source):
+        raise InputError("this is one of the recordings. Give another file as --out.", target)
     if empty := [each.name for each in signals if not each.present.any()]:
         warn(f"left out {counted(len(empty), 'sequence')} without any value: {some_of(empty, 20)}")
         signals = [each for each in signals if each.present.any()]
@@ -72,8 +81,30 @@ def apply(
     return write_result(target, pd.concat(tables, ignore_index=True), simulated=run.metrics["simulated"])
 
 
+def _given_data(data: TableLike | Sequence[PathLike]) -> Path | list[Path] | pd.DataFrame:
+    if not isinstance(data, list | tuple):
+        return given_table(cast(TableLike, data), "--data")
+    if not data:
+        raise InputError("the list is empty. Give a file or a folder.", "--data")
+    return [given_path(each, "--data") for each in data]
+
+
+def _is_a_recording(target: Path, signals: Sequence[Signal], source: Path | list[Path] | pd.DataFrame) -> bool:
+    """Not even --overwrite may replace a file that was read from a folder."""
+    if isinstance(source, pd.DataFrame):
+        return False
+    root = common_folder(source if isinstance(source, list) else [source])
+    return target.resolve() in {(root / each.keys["path"]).resolve() for each in signals if "path" in each.keys}
+
+
 def _alignable(signals: list[Signal], source: Path | pd.DataFrame, run: Run[SignalConfig, Segmenter]) -> list[Signal]:
-    model, orders, file = run.model, read_orders(source, run.config), place_of(source)
+    table = read_label_table(source, run.config, kind="a table of orders")
+    model, orders, file = run.model, orders_in(table, run.config), place_of(source)
+    if has_boundaries(table):
+        warn(
+            f"{table.name} has boundaries, but aligning keeps only the order of its rows, and places them anew. To "
+            "learn from them, train with it as --labels.order."
+        )
     if model.config.kind != "semi-markov":
         raise InputError(
             f"this model is a {model.config.kind}, and only a semi-markov one can align. Train one.", run.path

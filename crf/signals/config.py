@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from crf.segmenting.config import SegmentingConfig
 from qlayers.files.paths import given_path
@@ -12,11 +12,13 @@ from qlayers.runs.config import IN_MEMORY, Names
 
 class TableConfig(Section):
     sequence: str = ""
-    """The column that names a row's sequence (default: sequence, sequence_id, seq_id, seq or id)."""
+    """The column that names a row's sequence (default: sequence, sequence_id, seq_id, seq or id; else the file)."""
     label: str = "label"
     """The column of labels, if there is one."""
     time: str = "time"
     """The column of times, if there is one. It gives onsets and durations, and is no feature."""
+    rate: float = Field(default=0.0, ge=0)
+    """Rows a second, which give times to a table without a column of them; 0 gives none."""
     subject: str = "subject"
     """The column that says whose sequence it is, if there is one. Nobody is in two parts of a seeded split."""
     features: Names = ()
@@ -28,13 +30,28 @@ class TableConfig(Section):
 class LabelsConfig(Section):
     order: str = ""
     """A second table, with each sequence's order of labels."""
+    boundaries: bool = True
+    """Learn from the boundaries in the table of orders, if it has any, as from intervals."""
+    intervals: str = ""
+    """A second table, with a row for each labelled interval; or a folder with such a table for each recording."""
+    unit: Literal["auto", "rows", "rows_from_1", "time", "elapsed"] = "auto"
+    """What intervals count: rows from 0, rows_from_1, time as in its column, or time elapsed since the first row."""
+    end: Literal["auto", "excluded", "included"] = "auto"
+    """Whether the row at an interval's end is excluded or included; auto looks at how intervals meet."""
+    background: str = ""
+    """The label of the rows outside all intervals (default: other); unknown leaves them without one."""
     unknown: Names = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan")
     """What stands for an unknown label, as an empty cell does."""
 
-    @field_validator("order")
+    @field_validator("order", "intervals")
     @classmethod
-    def _from_any_folder(cls, order: str) -> str:
-        return order if order in ("", IN_MEMORY) else str(given_path(order, "--labels.order").absolute())
+    def _from_any_folder(cls, path: str, info: ValidationInfo) -> str:
+        return path if path in ("", IN_MEMORY) else str(given_path(path, f"--labels.{info.field_name}").absolute())
+
+    @field_validator("background", mode="before")
+    @classmethod
+    def _may_be_a_number(cls, label: object) -> object:
+        return str(label) if isinstance(label, int) else label
 
 
 class FeaturesConfig(Section):
@@ -63,9 +80,9 @@ class SimulatorConfig(Section):
 class SignalConfig(SegmentingConfig):
     about_the_data = frozenset({"table"})
     default_recipe = "signal"
-    data_help = "a table with a sequence column and features"
+    data_help = "a table of features, or a folder with one for each recording"
     result_rows = ("segment", "sequence", "sequence")
-    table_fields = ("labels.order",)
+    table_fields = ("labels.order", "labels.intervals")
     text_columns = ("sequence", "label")
     task: Literal["signal"] = "signal"
     table: TableConfig = TableConfig()

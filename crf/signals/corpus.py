@@ -14,8 +14,10 @@ from crf.segmenting.report import Wording
 from crf.segmenting.sequences import UNKNOWN, Signal
 from crf.segmenting.splitting import FEWEST_SEQUENCES, PIECES, Parts, seeded_parts
 from crf.segmenting.task import Corpus
+from crf.signals.columns import FILE_COLUMNS
 from crf.signals.config import FeaturesConfig, SignalConfig
 from crf.signals.front import TableFront
+from crf.signals.naming import split_keys
 from crf.signals.reading import Orders, Sequences, with_orders
 from qlayers.files.errors import InputError, NotTrainableError, counted, some_of, suggestion
 from qlayers.files.messages import left_out, note, warn
@@ -39,7 +41,8 @@ def table_corpus(
     )
     signals = _labelled(signals, data)
 
-    file = None if splits is None else read_splits(splits, prefer="fold")
+    also = FILE_COLUMNS if "path" in signals[0].keys else ()
+    file = None if splits is None else read_splits(splits, prefer="fold", also=also)
     if cut := file is None and len(signals) < FEWEST_SEQUENCES and all(each.order is None for each in signals):
         signals = [piece for each in signals for piece in _pieces(each) if piece.scored.any()]
     parts = seeded_parts(signals, config.split, config.seed, cut=cut) if file is None else _named(signals, file)
@@ -51,7 +54,7 @@ def table_corpus(
         functools.partial(TableFront.fit, columns=read.columns, reductions=reductions, noise=config.features.noise),
         Wording(
             "Segments of a signal",
-            f"units of {config.table.time}" if read.timed else "rows",
+            ("seconds" if config.table.rate else f"units of {config.table.time}") if read.timed else "rows",
             read.columns,
             "value",
             _TRACE_ROWS,
@@ -89,7 +92,9 @@ def _labelled(signals: Sequence[Signal], data: Path | None) -> list[Signal]:
     usable = {each: each.scored.any() or (each.order is not None and each.present.any()) for each in signals}
     if not any(usable.values()):
         raise NotTrainableError(
-            "no sequence has labels. Add a label column, name it with --table.label, or give --labels.order.", data
+            "no sequence has labels. Add a label column, name it with --table.label, or give --labels.intervals or "
+            "--labels.order.",
+            data,
         )
     by_order, by_row = (
         sum(each.order is not None for each in signals),
@@ -118,9 +123,9 @@ def _pieces(signal: Signal) -> list[Signal]:
 
 
 def _named(signals: Sequence[Signal], file: SplitFile) -> Parts:
-    (key,) = file.keys_among(list(signals[0].keys))
-    names, parts = [each.keys[key] for each in signals], dict[str, list[Signal]]()
-    for place, row in file.rows_of(names, file.names_in(key, names), key, "sequence").items():
+    key, names, named = split_keys(signals, file)
+    parts = dict[str, list[Signal]]()
+    for place, row in file.rows_of(names, named, key, "sequence").items():
         parts.setdefault(file.values[row], []).append(signals[place])
     note(f"Split by {key}, as {file.table.name} says.")
     return parts

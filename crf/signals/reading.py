@@ -1,4 +1,4 @@
-"""A user's table of features, and the second one with orders of labels."""
+"""A user's tables of features, and the second one with orders of labels."""
 
 import collections
 import dataclasses
@@ -9,16 +9,32 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
-from crf.segmenting.sequences import Signal, evenly_sampled
+from crf.segmenting.sequences import UNKNOWN, Signal, evenly_sampled
+from crf.signals.columns import (
+    FILE_COLUMNS,
+    LIKE_SEQUENCES,
+    columns_of,
+    feature_columns,
+    known_columns,
+    label_columns,
+    read_label_table,
+    sequence_column,
+    sequence_columns,
+)
 from crf.signals.config import SignalConfig, TableConfig
-from qlayers.files.errors import InputError, counted, only_if, some_of
+from crf.signals.folders import recordings_in
+from crf.signals.naming import Finder, without_ending
+from qlayers.files.errors import FRAME, InputError, counted, only_if, some_of
 from qlayers.files.headers import is_among, name_key
-from qlayers.files.messages import warn
-from qlayers.files.tables import Table, read_table
+from qlayers.files.messages import left_out, note, warn
+from qlayers.files.progress import passing_bar
+from qlayers.files.tables import NO_ROWS, Table, place_of, read_table
 from qlayers.files.text import composed
 
-SEQUENCE_COLUMNS = ("sequence", "sequence_id", "seq_id", "seq", "id")
+_ROLES = ("sequence", "label", "time", "subject")
+_CLOCK = re.compile(r"t|ts|secs?|seconds|ms|time(stamp|\W.*|_.*)", re.IGNORECASE)
 _LARGEST = 1e30
 _PAUSE = 10  # times the usual step
 Orders = Mapping[str, Sequence[str]]
@@ -33,29 +49,74 @@ class Sequences(NamedTuple):
     timed: bool
 
 
+class _Contents(NamedTuple):
+    """Of one table. A sequence that it does not name has an empty name, and `truth` is into the table's own `names`."""
+
+    signals: list[Signal]
+    columns: tuple[str, ...]
+    names: tuple[str, ...]
+    roles: set[str]  # those that have a column
+
+
 def read_sequences(
-    source: Path | pd.DataFrame, config: SignalConfig, *, features: Sequence[str] | None = None
+    source: Path | Sequence[Path] | pd.DataFrame,
+    config: SignalConfig,
+    *,
+    features: Sequence[str] | None = None,
+    skip: Sequence[object] = (),
 ) -> Sequences:
-    """Given a model's `features`, labels and other columns are left alone."""
-    own, wanted = config.table, features or config.table.features
-    ignored = {name.casefold() for name in own.ignore}
-    label, time, subject = (
-        name if name.casefold() not in ignored else "" for name in (own.label, own.time, own.subject)
-    )
-    # The last spelling of a name wins, and the roles must be found under theirs.
-    optional = [*own.ignore, *_sequence_columns(own), *filter(None, (label, time, subject))]
-    table = read_table(
-        source,
-        kind="a table of features" + only_if(not wanted, " (--table.sequence and --table.label can name its columns)"),
-        required=wanted,
-        optional=[name for name in optional if name.casefold() not in map(str.casefold, wanted)],
-        others=not wanted,
-    ).without_totals()
-    sequence = _sequence_column(table, own)
-    if features is None:
-        _refuse_absent_roles(table, own)
-    roles = {name.casefold() for name in (sequence, label, time, subject)} | ignored
-    columns = tuple(wanted or (name for name in table.cells if name.casefold() not in roles))
+    """From a table, a folder of them, or several of either. The files in `skip` are no recordings.
+
+    Given a model's `features`, labels and other columns are left alone.
+    """
+    trained, wanted, place = features is not None, features or config.table.features, place_of(source)
+    if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and not source.is_dir()):
+        whole = _contents(source, config, wanted, trained=trained, alone=True)
+        tables = {"" if whole.signals[0].name else composed(place.name) if place else "data": whole}
+    else:
+        files, wanted = recordings_in([source] if isinstance(source, Path) else source, config, wanted, skip)
+        tables = _of_files(files, config, wanted, trained=trained)
+    if not trained:
+        _refuse_absent_roles({role for each in tables.values() for role in each.roles}, config.table, place)
+        _doubt_clocks(tables, config.table)
+    read = _joined(tables, config.table)
+    empty = np.all([np.isnan(each.values).all(0) for each in read.signals], 0)
+    for column in np.flatnonzero(empty).tolist():
+        cure = only_if(not trained, ", or name it in --table.ignore")
+        raise InputError(f"the column {read.columns[column]} has no numbers. Fill it in{cure}.", place or FRAME)
+    return read
+
+
+def _of_files(
+    files: Mapping[str, Path], config: SignalConfig, features: Sequence[str], *, trained: bool
+) -> dict[str, _Contents]:
+    tables, empty = {}, list[str]()
+    with passing_bar("reading", files.items()) as progress:
+        for path, file in progress:
+            try:
+                tables[path] = _contents(file, config, features, trained=trained, alone=False)
+            except InputError as error:
+                if not str(error).endswith(NO_ROWS) or len(empty) + 1 == len(files):
+                    raise
+                empty.append(path)
+    if empty:
+        left_out(f"{counted(len(empty), 'file')} without rows: {some_of(empty)}")
+    return tables
+
+
+def _contents(
+    source: Path | pd.DataFrame, config: SignalConfig, wanted: Sequence[str], *, trained: bool, alone: bool
+) -> _Contents:
+    own = config.table
+    label, time, subject = ("" if is_among(own.ignore)(name) else name for name in (own.label, own.time, own.subject))
+    table = _table(source, own, wanted)
+    sequence = sequence_column(table, own)
+    columns = tuple(wanted or feature_columns(list(table.cells), own))
+    roles = {role for role in _ROLES if getattr(own, role) in table and (role != "time" or time)}
+    if alone and not trained:
+        _refuse_absent_roles(roles, own, table.path)
+    if not sequence:
+        _doubt_one_sequence(table, own, refuse=alone and not trained, alone=alone)
     if not columns:
         raise InputError("there is no column of features. Add one of numbers.", table.path)
     spellings = collections.Counter(map(name_key, columns))
@@ -66,30 +127,93 @@ def read_sequences(
             f"{clash[0]} names sequences or labels, so it is no feature. Leave it out.", "--table.features"
         )
 
-    values = _numbers(table, columns, trained=features is not None)
+    values = _numbers(table, columns, trained=trained)
     times = _times(table, time) if time in table else None
-    labels = _labels(table.text(label if features is None else ""), config)
+    labels = label_names(table.text("" if trained else label), config)
     names = tuple(sorted(set(labels) - {""}))
     truth = pd.Index(names, dtype=object).get_indexer(labels)
-    subjects = np.array(list(map(composed, table.text(subject if features is None else ""))), object)
-    signals, has_subjects = [], subjects.any()
+    subjects = np.array(list(map(composed, table.text("" if trained else subject))), object)
+    signals = []
     for name, rows in _rows_by_sequence(table, sequence).items():
         for row in rows[subjects[rows] != subjects[rows[0]]]:
             raise table.error(
-                row, f"sequence {name} has two subjects. Give each subject's sequences names of their own."
+                row,
+                f"sequence {name or table.name} has two subjects. Give each subject's sequences names of their own.",
             )
-        keys = {"sequence": name} | ({"subject": subjects[rows[0]]} if has_subjects else {})
-        signal = evenly_sampled(keys, values[rows], truth[rows])
+        signal = evenly_sampled({"sequence": name, "subject": subjects[rows[0]]}, values[rows], truth[rows])
         signals.append(signal if times is None else _timed(signal, times[rows], rows, table, time))
-    return Sequences(signals, columns, names, times is not None)
+    return _Contents(signals, columns, names, roles)
+
+
+def _table(source: Path | pd.DataFrame, config: TableConfig, wanted: Sequence[str]) -> Table:
+    kind = "a table of features" + only_if(not wanted, " (--table.sequence and --table.label can name its columns)")
+    optional = known_columns(config)
+    if not wanted and not any(map(is_among(sequence_columns(config)), names := columns_of(source, config))):
+        optional = [*filter(None, names), *optional]  # the header may have no name of ours to be found by
+    if wanted:
+        optional = [name for name in (*LIKE_SEQUENCES, *optional) if not is_among(wanted)(name)]
+    return read_table(source, kind=kind, required=wanted, optional=optional, others=not wanted).without_totals()
+
+
+def _doubt_one_sequence(table: Table, config: TableConfig, *, refuse: bool, alone: bool) -> None:
+    """A column of trials must not become a feature unnoticed, nor its trials one sequence."""
+    unchosen = [name for name in table.cells if not is_among((*config.ignore, *config.features))(name)]
+    for name in filter(is_among(LIKE_SEQUENCES), unchosen):
+        fault = f"there is no column {sequence_columns(config)[0]}, but {name} may say which sequence a row is in."
+        cure = "Rename it, or in training name it in --table.sequence or --table.ignore."
+        if refuse:
+            raise InputError(f"{fault} {cure}", table.path)
+        if table.cells[name].nunique() > 1:
+            warn(f"{fault} {cure}")
+    if alone:
+        say = warn if config.sequence else note
+        say(f"There is no column {sequence_columns(config)[0]}, so {table.name} is one sequence.")
+
+
+def _doubt_clocks(tables: Mapping[str, _Contents], config: TableConfig) -> None:
+    first = next(iter(tables.values()))
+    for name in filter(_CLOCK.fullmatch, () if config.features or "time" in first.roles else first.columns):
+        if (np.diff(first.signals[0].values[:, first.columns.index(name)]) > 0).all():
+            warn(f"{name} is taken for a feature. If it is the time, name it in --table.time.")
+
+
+def _joined(tables: Mapping[str, _Contents], config: TableConfig) -> Sequences:
+    """`tables` are by their paths, but for a single one that names its sequences."""
+    names = tuple(sorted({name for table in tables.values() for name in table.names}))
+    found = [(path, signal) for path, table in tables.items() for signal in table.signals]
+    are_distinct = len({signal.name or without_ending(path) for path, signal in found}) == len(found)
+    has_subjects = any(signal.keys["subject"] for _, signal in found)
+    untimed = [path for path, table in tables.items() if "time" not in table.roles]
+    if not config.rate and 0 < len(untimed) < len(tables):
+        warn(f"no file's times are used, since {config.time} is missing from {some_of(untimed)}")
+    signals = []
+    for path, table in tables.items():
+        label_of = np.array([*map(names.index, table.names), UNKNOWN])
+        for signal in table.signals:
+            in_full = "/".join(filter(None, (without_ending(path), signal.name)))
+            keys = {"sequence": signal.name if signal.name and are_distinct else in_full}
+            keys |= ({"subject": signal.keys["subject"]} if has_subjects else {}) | ({"path": path} if path else {})
+            onsets, offsets = signal.onsets, signal.offsets
+            if config.rate and "time" not in table.roles:
+                onsets, offsets = onsets / config.rate, offsets / config.rate
+            elif untimed and not config.rate:
+                onsets, offsets = signal.frames, signal.frames + 1
+            truth = label_of[signal.truth]
+            signals.append(dataclasses.replace(signal, keys=keys, truth=truth, onsets=onsets, offsets=offsets))
+    return Sequences(signals, next(iter(tables.values())).columns, names, bool(config.rate) or not untimed)
 
 
 def read_orders(source: Path | pd.DataFrame, config: SignalConfig) -> Orders:
+    return orders_in(read_label_table(source, config, kind="a table of orders"), config)
+
+
+def orders_in(table: Table, config: SignalConfig) -> Orders:
     """A row per segment under `label`, or a row per sequence under `labels`, with spaces or commas between them."""
-    one_each = list(dict.fromkeys((config.table.label, "label")))
-    optional = [*_sequence_columns(config.table), "sequence", *one_each, "labels"]
-    table = read_table(source, kind="a table of orders", optional=optional)
-    sequence = "sequence" if "sequence" in table else _sequence_column(table, config.table)
+    one_each = label_columns(config.table)
+    sequence = next((name for name in ("sequence", *FILE_COLUMNS) if name in table), "")
+    if sequence != "sequence" and config.table.sequence in table:
+        sequence = config.table.sequence
+    sequence = sequence or sequence_column(table, config.table, may_count_rows=False)
     column = next((name for name in ("labels", *one_each) if name in table), None)
     if column is None:
         raise InputError("there is no label column, with a row per segment, or labels column. Add one.", table.path)
@@ -97,7 +221,7 @@ def read_orders(source: Path | pd.DataFrame, config: SignalConfig) -> Orders:
     one_label = r"[^\s,;]+" if column == "labels" else r"(?s).+"
     for name, rows in _rows_by_sequence(table, sequence).items():
         listed = [(row, word) for row in rows for word in re.findall(one_label, cells[row])]
-        orders[name] = _labels([word for _, word in listed], config)
+        orders[name] = label_names([word for _, word in listed], config)
         if "" in orders[name]:
             row, word = listed[orders[name].index("")]
             raise table.error(row, f"{word} stands for an unknown label, but an order has no gaps. Name the label.")
@@ -113,51 +237,45 @@ def read_orders(source: Path | pd.DataFrame, config: SignalConfig) -> Orders:
 
 
 def with_orders(signals: Sequence[Signal], orders: Orders, names: Sequence[str]) -> list[Signal]:
-    if idle := sorted(orders.keys() - {each.name for each in signals}):
-        warn(f"the table has no rows for {counted(len(idle), 'order')} of labels: {some_of(idle)}")
+    orders = _by_own_name(orders, signals)
     index = {name: label for label, name in enumerate(names)}
     coded = {name: np.array([index[label] for label in order], np.int32) for name, order in orders.items()}
     return [dataclasses.replace(each, order=coded.get(each.name)) for each in signals]
 
 
-def _sequence_columns(config: TableConfig) -> Sequence[str]:
-    return [config.sequence] if config.sequence else SEQUENCE_COLUMNS
+def _by_own_name(orders: Orders, signals: Sequence[Signal]) -> Orders:
+    found: dict[str, str] = {}
+    named = Finder(signals).places_of(list(orders)) if orders else {}
+    for name, places in named.items():
+        if not name and not places:
+            raise InputError("the table of orders has no column sequence, to say whose each order is. Add it.")
+        if places[1:]:
+            fitting = some_of(signals[place].name for place in places)
+            raise InputError(f"the order of {name} fits several sequences ({fitting}). Give the whole name.")
+        if places and (other := found.setdefault(signals[places[0]].name, name)) != name:
+            raise InputError(f"{other} and {name} in the table of orders are the same sequence. Write it in one way.")
+    if idle := sorted(name for name, places in named.items() if not places):
+        warn(f"the table has no rows for {counted(len(idle), 'order')} of labels: {some_of(idle)}")
+    return {own: orders[name] for own, name in found.items()}
 
 
-def _sequence_column(table: Table, config: TableConfig) -> str:
-    found = [name for name in _sequence_columns(config) if name in table and not is_among(config.ignore)(name)]
-    if len(found) > 1 and found[0] != "sequence":
-        raise InputError(
-            f"{' and '.join(found)} could each name a row's sequence. Rename the right one to sequence, or train with "
-            "it as --table.sequence.",
-            table.path,
-        )
-    if found:
-        return found[0]
-    raise InputError(
-        f"there is no column {_sequence_columns(config)[0]}, to say which sequence a row is in. Add it, with one name "
-        "throughout if there is only one sequence. In training, --table.sequence can name another column.",
-        table.path,
-    )
-
-
-def _refuse_absent_roles(table: Table, config: TableConfig) -> None:
+def _refuse_absent_roles(present: set[str], config: TableConfig, place: Path | str | None) -> None:
     """A column that the user named must be there, or a misspelt label column would be a feature."""
-    named = [own for role in ("label", "time", "subject") if (own := getattr(config, role)) not in ("", role)]
-    for name in named:
-        if name not in table:
-            raise InputError(
-                f"there is no column {name}. Correct the setting under [table], or the header.", table.path
-            )
+    for role in _ROLES:
+        name = getattr(config, role)
+        if role not in present and name not in ("", getattr(TableConfig(), role)):
+            raise InputError(f"there is no column {name}. Correct the setting under [table], or the header.", place)
 
 
 def _rows_by_sequence(table: Table, column: str) -> dict[str, np.ndarray]:
-    """In the order of the file."""
+    """In the order of the file. Without a column, all rows are under an empty name."""
+    if not column:
+        return {"": np.arange(len(table.cells))}
     codes, names = pd.factorize(pd.Series(table.text(column, required=True)).map(composed))
     return dict(zip(names, np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1]), strict=True))
 
 
-def _numbers(table: Table, columns: Sequence[str], *, trained: bool) -> np.ndarray:
+def _numbers(table: Table, columns: Sequence[str], *, trained: bool) -> Float[np.ndarray, "rows columns"]:
     try:
         values = table.numbers(columns, blank=np.nan)
     except InputError as error:
@@ -165,16 +283,10 @@ def _numbers(table: Table, columns: Sequence[str], *, trained: bool) -> np.ndarr
         raise InputError(f"{error}{cure}") from None
     for row, column in np.argwhere(np.abs(values) > _LARGEST):
         raise table.error(row, f"{columns[column]} is too large to compute with. Correct it, or scale the column.")
-    for column in np.flatnonzero(np.isnan(values).all(0)).tolist():
-        cure = "" if trained else ", or name it in --table.ignore"
-        raise InputError(
-            f"the column {columns[column]} has no numbers. Fill it in{cure}.",
-            table.path,
-        )
     return values
 
 
-def _labels(cells: Sequence[str], config: SignalConfig) -> list[str]:
+def label_names(cells: Sequence[str], config: SignalConfig) -> list[str]:
     """Empty where unknown. pandas writes 1 as 1.0 in a column with gaps."""
     unknown = set(config.labels.unknown)
     plain = {cell: re.sub(r"^(-?\d+)[.,]0$", r"\1", composed(cell)) for cell in set(cells)}
@@ -194,11 +306,11 @@ def _times(table: Table, column: str) -> np.ndarray:
 
 
 def _timed(signal: Signal, times: np.ndarray, rows: np.ndarray, table: Table, column: str) -> Signal:
-    steps = np.diff(times)
+    steps, name = np.diff(times), signal.name or table.name
     for index in np.flatnonzero(steps < 0):
         raise table.error(
             rows[index + 1],
-            f"{column} falls from {times[index]:g} to {times[index + 1]:g} in sequence {signal.name}. Sort the "
+            f"{column} falls from {times[index]:g} to {times[index + 1]:g} in sequence {name}. Sort the "
             "rows, or give each sequence a name of its own.",
         )
     usual = np.median(steps) if len(steps) else 0

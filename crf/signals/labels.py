@@ -1,0 +1,256 @@
+"""Gives sequences the labels that other files hold: intervals, and orders with or without boundaries."""
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from crf.segmenting.sequences import UNKNOWN, Signal
+from crf.signals.columns import FILE_COLUMNS, holds_intervals, naming_columns, read_label_table
+from crf.signals.config import SignalConfig
+from crf.signals.folders import headers_of, tables_below
+from crf.signals.intervals import Intervals, IntervalTable
+from crf.signals.naming import Finder, without_ending
+from crf.signals.placing import Marked, placed
+from crf.signals.reading import Orders, Sequences, label_names, orders_in
+from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.headers import is_among
+from qlayers.files.intervals import bounds_among, painted
+from qlayers.files.messages import note, warn
+from qlayers.files.tables import NO_ROWS, Table
+
+BACKGROUND = "other"
+_OUTSIDE = UNKNOWN - 1
+_SLIVERS = 0.01  # of the rows: so few are left by careless bounds, and are no label to learn
+_KIND = "a table of intervals"
+_ADDED = re.compile(r"[ ._-]*(labels?|events|annotations?|intervals|segments|ann)$", re.IGNORECASE)
+_LABEL_FOLDERS = re.compile(r"(?i)(^|(?<=/))(labels?|events|annotations?|intervals|segments)/")
+
+
+def with_labels(
+    read: Sequences,
+    intervals: Path | pd.DataFrame | None,
+    order: Path | pd.DataFrame | None,
+    config: SignalConfig,
+    *,
+    boundaries: bool = True,
+) -> tuple[Sequences, Orders]:
+    """The sequences with their intervals as labels by row, and the orders that have no boundaries."""
+    marked, orders = dict[Signal, Intervals](), dict[str, Sequence[str]]()
+    found = [] if intervals is None else list(_intervals_in(intervals, read.signals, config))
+    if order is not None:
+        table = read_label_table(order, config, kind="a table of orders")
+        if boundaries and has_boundaries(table):
+            bounded, table = _bounded_orders(table, read.signals, config)
+            found += bounded
+        orders |= orders_in(table, config) if len(table.cells) else {}
+    for signal, own in found:
+        if (other := marked.setdefault(signal, own)) is not own:
+            fault = f"{other.table.name} has intervals of sequence {signal.name} too."
+            raise InputError(f"{fault} Keep them in one table, and give that as --labels.intervals.", own.table.path)
+    return _labelled(read, marked, config) if marked else read, orders
+
+
+def has_boundaries(table: Table) -> bool:
+    return any(any(table.text(bound.column)) for bound in bounds_among(table.cells))
+
+
+def intervals_beside(data: Path | None, config: SignalConfig) -> Path | None:
+    """The folder of the data, if it holds tables of intervals."""
+    if data is None or not data.is_dir() or not (files := _interval_files(data, config)):
+        return None
+    note(f"The labels are the intervals in {some_of(file.name for file in files)}.")
+    return data
+
+
+def _interval_files(folder: Path, config: SignalConfig, *, results: bool = False) -> list[Path]:
+    """A model's own results are no labels unless the user says so."""
+    headers = headers_of(tables_below(folder), config.table)
+    return [
+        file
+        for file, names in headers.items()
+        if holds_intervals(names) and (results or not all(map(is_among(names), ("confidence", "start", "onset"))))
+    ]
+
+
+def _intervals_in(
+    source: Path | pd.DataFrame, signals: Sequence[Signal], config: SignalConfig
+) -> Iterator[tuple[Signal, Intervals]]:
+    finder = Finder(signals)
+    if not (isinstance(source, Path) and source.is_dir()):
+        table = read_label_table(source, config, kind=_KIND)
+        own = _beside(finder, [table.name])[table.name] if isinstance(source, Path) else []
+        yield from _by_sequence(table, _rows_by_place(table, finder, signals, config, own), signals, config)
+        return
+    files = _interval_files(source, config) or _interval_files(source, config, results=True)
+    paths = {file: file.relative_to(source).as_posix() for file in files}
+    recordings, idle = _beside(finder, list(paths.values())), []
+    for file, path in paths.items():
+        try:
+            table = read_label_table(file, config, kind=_KIND)
+        except InputError as error:
+            if not str(error).endswith(NO_ROWS):
+                raise
+            nothing = Intervals(Table(file, pd.DataFrame()), [], np.zeros((0, 2)), [])  # a recording without events
+            yield from ((signals[place], nothing) for place in recordings[path])
+            continue
+        if recordings[path] or any(name in table for name in naming_columns(config.table)):
+            rows = _rows_by_place(table, finder, signals, config, recordings[path])
+            yield from _by_sequence(table, rows, signals, config)
+        else:
+            idle.append(path)
+    if len(idle) == len(files):
+        raise InputError(
+            "found no table with the columns start and end that has a column sequence, or is named after a recording, "
+            f"as {signals[0].name}_labels.csv would be. Add one, or rename it.",
+            source,
+        )
+    if idle:
+        warn(f"no recording has the name of {counted(len(idle), 'table')} of intervals: {some_of(idle)}")
+
+
+def _beside(finder: Finder, paths: Sequence[str]) -> dict[str, list[int]]:
+    """For each table, the sequences of the recording that it is named after."""
+    bare = {path: without_ending(path) for path in paths}
+    guesses = [bare, {path: _ADDED.sub("", name).rstrip("/") for path, name in bare.items()}]
+    guesses.append({path: _LABEL_FOLDERS.sub("", name) for path, name in guesses[1].items()})
+    found = [finder.places_of(list(filter(None, names.values()))) for names in guesses]
+    return {
+        path: next(filter(None, (places.get(names[path]) for names, places in zip(guesses, found, strict=True))), [])
+        for path in paths
+    }
+
+
+def _rows_by_place(
+    table: Table, finder: Finder, signals: Sequence[Signal], config: SignalConfig, own: Sequence[int] = ()
+) -> dict[int, list[int]]:
+    """`own` are the sequences of the file that the table is named after."""
+    columns = [name for name in naming_columns(config.table) if name in table]
+    only = own or ([0] if len(signals) == 1 else [])
+    column, places = finder.places_of_rows(table, columns) if columns else ("", [])
+    # Beside one recording, a column such as id or name is about something else.
+    is_sure = column and column in ("sequence", config.table.sequence, *FILE_COLUMNS)
+    if len(only) == 1 and not is_sure and (own or not any(places)):
+        return {only[0]: list(range(len(table.cells)))}
+    if not column:
+        raise InputError("there is no column sequence or file, to say whose each interval is. Add it.", table.path)
+    rows: dict[int, list[int]] = defaultdict(list)
+    cells = table.text(column, required=True)
+    for row, fitting in enumerate(places):
+        if (fitting := [place for place in fitting if place in own] or fitting)[1:]:
+            names = some_of(signals[place].name for place in fitting)
+            raise table.error(row, f"{cells[row]} fits several sequences ({names}). Give the whole name.")
+        rows[fitting[0] if fitting else -1].append(row)
+    idle = [cells[row] for row in rows.pop(-1, [])]
+    if not rows:
+        fault = f"no row's {column} names a sequence of the data, such as {signals[0].name}."
+        raise InputError(f"{fault} It has {some_of(idle)}. Check the names.", table.path)
+    if idle:
+        warn(f"no data matches {counted(len(idle), 'row')} of {table.name}: {some_of(idle)}")
+    return rows
+
+
+def _by_sequence(
+    table: Table, rows: Mapping[int, list[int]], signals: Sequence[Signal], config: SignalConfig
+) -> Iterator[tuple[Signal, Intervals]]:
+    """A row with only a name says that the sequence has no events."""
+    intervals = IntervalTable(table, config)
+    for place, own in rows.items():
+        yield signals[place], intervals.of([] if intervals.is_blank(own) else own)
+
+
+def _bounded_orders(
+    table: Table, signals: Sequence[Signal], config: SignalConfig
+) -> tuple[list[tuple[Signal, Intervals]], Table]:
+    """The sequences that have boundaries, and the rows of the others."""
+    intervals, rows = IntervalTable(table, config), _rows_by_place(table, Finder(signals), signals, config)
+    bare = {place: own for place, own in rows.items() if intervals.unbounded(own) == own}
+    bounded = [(signals[place], intervals.of(own)) for place, own in rows.items() if place not in bare]
+    note(f"{table.name} has boundaries for {counted(len(bounded), 'sequence')}, so it gives their labels by row.")
+    others = sorted(row for own in bare.values() for row in own)
+    return bounded, dataclasses.replace(table, cells=table.cells.iloc[others])
+
+
+def _labelled(read: Sequences, marked: Marked, config: SignalConfig) -> Sequences:
+    names = sorted({*read.names, *(label for own in marked.values() for label in own.labels)} - {""})
+    edges = placed(marked, config.labels, timed=read.timed) if any(own.rows for own in marked.values()) else {}
+    truths = {each: _truth(each, own, edges.get(each, np.zeros((0, 2), int)), names) for each, own in marked.items()}
+    _warn_of_repeats(marked, edges)
+    if replaced := [each.name for each in marked if (each.truth != UNKNOWN).any()]:
+        some = f"{counted(len(replaced), 'sequence')}: {some_of(replaced)}"
+        warn(f"intervals replace the column {config.table.label} in {some}")
+    if background := _background(np.concatenate(list(truths.values())), config):
+        names += [background] * (background not in names)
+    outside, old = (
+        names.index(background) if background else UNKNOWN,
+        np.array([*map(names.index, read.names), UNKNOWN]),
+    )
+    rows = [
+        np.where(truths[each] == _OUTSIDE, outside, truths[each]) if each in truths else old[each.truth]
+        for each in read.signals
+    ]
+    used = sorted(names[label] for label in np.unique(np.concatenate(rows)) if label != UNKNOWN)
+    new = np.append(pd.Index(used, dtype=object).get_indexer(names), UNKNOWN)
+    signals = [dataclasses.replace(each, truth=new[own]) for each, own in zip(read.signals, rows, strict=True)]
+    return read._replace(signals=signals, names=tuple(used))
+
+
+def _truth(
+    signal: Signal, own: Intervals, edges: Int[np.ndarray, "intervals 2"], names: Sequence[str]
+) -> Int[np.ndarray, " T"]:
+    labels = pd.Index(names, dtype=object).get_indexer(own.labels)
+    order = np.lexsort((-edges[:, 1], edges[:, 0], labels != UNKNOWN))  # known labels lie on top of unknown ones
+
+    def overlap(later: int, earlier: int) -> InputError:
+        one, other = int(order[later]), int(order[earlier])
+        fault = f"this {own.labels[one]} overlaps the {own.labels[other]} of {own.where(other)}"
+        return own.error(one, f"{fault}, but a row has one label. Shorten or split one of the two.")
+
+    for inner, outer in _nested(edges[order], labels[order]):
+        raise overlap(inner, outer)
+    return painted(np.full(len(signal.truth), _OUTSIDE), edges[order], labels[order], overlap)
+
+
+def _nested(edges: Int[np.ndarray, "intervals 2"], labels: Int[np.ndarray, " intervals"]) -> Iterator[tuple[int, int]]:
+    """Of sorted intervals, those inside one of another label. Of one or two rows, they would pass as shared edges."""
+    outer = None
+    for place in np.flatnonzero((labels != UNKNOWN) & (edges[:, 1] > edges[:, 0])).tolist():
+        if outer is None or edges[place, 1] > edges[outer, 1]:
+            outer = place
+        elif labels[place] != labels[outer]:
+            yield place, outer
+
+
+def _warn_of_repeats(marked: Marked, edges: Mapping[Signal, np.ndarray]) -> None:
+    joined = []
+    for signal, own in edges.items():
+        order = np.argsort(own[:, 0], kind="stable")
+        labels = np.array(marked[signal].labels, object)[order]
+        meets = (own[order[1:], 0] <= own[order[:-1], 1]) & (labels[1:] == labels[:-1]) & (labels[1:] != "")
+        joined += [marked[signal].where(place) for place in order[1:][meets].tolist()]
+    if joined:
+        warn(
+            f"joined {counted(len(joined), 'interval')} to the one before, which has the same label ({joined[0]}). To "
+            "learn such repeats, give the table as --labels.order, with --labels.boundaries false."
+        )
+
+
+def _background(truth: Int[np.ndarray, " N"], config: SignalConfig) -> str:
+    """Empty for unknown. A model that sees only events finds them everywhere, and its scores would not show it."""
+    given, outside = config.labels.background.strip(), int((truth == _OUTSIDE).sum())
+    are_slivers = outside < _SLIVERS * len(truth) and len(np.unique(truth[truth >= 0])) > 1
+    name = (
+        "" if given.casefold() == "unknown" else label_names([given or ("" if are_slivers else BACKGROUND)], config)[0]
+    )
+    rows = f"Outside all intervals: {outside:,} of {len(truth):,} rows"
+    if outside and name:
+        cure = " Name them with --labels.background, or give it as unknown if not all events are marked."
+        note(f"{rows}, which get the label {name}.{'' if given else cure}")
+    elif outside:
+        note(f"{rows}, whose label is unknown.{'' if given else ' To learn them, name them with --labels.background.'}")
+    return name
