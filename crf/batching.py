@@ -46,7 +46,7 @@ def over_batch(
 ) -> Result:
     """Calls `function(potentials, lengths, **vectors)` with the batch axes, if there are any, flattened into rows.
 
-    Each of `vectors` has one axis of its own. A part of the potentials that all rows share gets no axis of rows.
+    Each of `vectors` has one axis of its own, but `allowed` has two. A part that all rows share gets no axis of rows.
     Vectors that are None are not passed on. Given a `key`, each sequence gets its own as a further keyword.
     """
     given = {name: vector for name, vector in vectors.items() if vector is not None}
@@ -54,7 +54,7 @@ def over_batch(
     parts = {name: part.astype(sizes.dtype) for name, part in given_parts(potentials).items()}
     lengths = jnp.clip(as_lengths(sizes.frames if lengths is None else lengths), 0, sizes.frames)
     arrays = parts | given | {"lengths": lengths}
-    own_axes = {name: len(AXES[name]) for name in parts} | dict.fromkeys(given, 1) | {"lengths": 0}
+    own_axes = {name: len(AXES[name]) for name in parts} | dict.fromkeys(given, 1) | {"lengths": 0, "allowed": 2}
     batch = broadcast_batch(arrays, own_axes)
     if key is not None:
         arrays["key"] = given["key"] = jax.random.split(key, batch)

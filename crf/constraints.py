@@ -13,11 +13,32 @@ Bounds = int | Sequence[int | None]
 Starts = Bool[ArrayLike, "*#batch T"] | Int[ArrayLike, "*#batch T"]
 
 
-def pin_labels(potentials: Potentials, labels: Int[ArrayLike, "*#batch T"]) -> Potentials:
-    """Allows each frame only its given label, in any mode. Frames labelled -1 stay free."""
-    labels = per_frame("labels", labels, potentials)[..., None]
-    of_state = jnp.expand_dims(sizes_of(potentials).label_of_state, range(labels.ndim - 1))
-    return _forbid(potentials, "frame", "labels", (labels >= 0) & (labels != of_state))
+def pin_labels(
+    potentials: Potentials,
+    labels: Int[ArrayLike, "*#batch T"] | None = None,
+    *,
+    allowed: Bool[ArrayLike, "*#batch T labels"] | None = None,
+) -> Potentials:
+    """Allows each frame only its given label, or only a set of labels, in any mode.
+
+    Frames whose label is -1 stay free. `allowed[t, label]` is True where frame t may have that label, so a frame
+    with none allows no path. Given both, both apply.
+    """
+    if labels is None and allowed is None:
+        raise ValueError("give labels, with one label for each frame, or allowed, with a set for each")
+    label_of_state = sizes_of(potentials).label_of_state
+    if labels is not None:
+        labels = per_frame("labels", labels, potentials)[..., None]
+        of_state = jnp.expand_dims(label_of_state, range(labels.ndim - 1))
+        potentials = _forbid(potentials, "frame", "labels", (labels >= 0) & (labels != of_state))
+    if allowed is not None:
+        potentials = _forbid(potentials, "frame", "allowed", ~label_sets(allowed, potentials)[..., label_of_state])
+    return potentials
+
+
+def label_sets(allowed: ArrayLike, potentials: Potentials) -> Bool[Array, "*batch T labels"]:
+    sizes = sizes_of(potentials)
+    return _mask("allowed", allowed, (sizes.frames, sizes.labels), "matrix of [frame, label]")
 
 
 def pin_boundaries(potentials: Potentials, starts: Starts) -> Potentials:
@@ -31,22 +52,24 @@ def pin_boundaries(potentials: Potentials, starts: Starts) -> Potentials:
 
 def forbid_transitions(potentials: Potentials, forbidden: Bool[ArrayLike, "*#batch labels labels"]) -> Potentials:
     """Forbids a segment of label `next` after one of label `previous` where `forbidden[previous, next]` is True."""
-    sizes, forbidden = sizes_of(potentials), jnp.asarray(forbidden)
-    if forbidden.dtype != bool:
-        raise ValueError(f"forbidden has type {forbidden.dtype}, but must be a Boolean matrix of [previous, next]")
-    if forbidden.shape[-2:] != (sizes.labels, sizes.labels):
-        raise ValueError(
-            f"forbidden has shape {forbidden.shape}, but the potentials need (..., {sizes.labels}, {sizes.labels})"
-        )
+    sizes = sizes_of(potentials)
+    forbidden = _mask("forbidden", forbidden, (sizes.labels, sizes.labels), "matrix of [previous, next]")
     label = sizes.label_of_state
     return _forbid(potentials, "transition", "forbidden", forbidden[..., label[:, None], label[None]])
 
 
-def allow_long_segments(potentials: Potentials, overrun: Float[ArrayLike, "*#batch C"] | float = 0.0) -> Potentials:
+def allow_long_segments(
+    potentials: Potentials,
+    overrun: Float[ArrayLike, "*#batch C"] | float = 0.0,
+    *,
+    only: Bool[ArrayLike, "*#batch labels"] | Sequence[bool] | None = None,
+) -> Potentials:
     """Lets segments outlast K: the last duration means "K or more", and each further frame scores `overrun`.
 
     It also forbids a label to follow itself. So each labelling of the frames has exactly one segmentation,
     and a long event is not counted once for every way to cut it up. `overrun` is one number, or one per state.
+
+    `only` has a Boolean for each label. Those at False last K frames at most, and may still follow themselves.
 
     Call it before `limit_durations`: until then, an upper bound of K leaves no mark on the potentials.
     """
@@ -55,7 +78,12 @@ def allow_long_segments(potentials: Potentials, overrun: Float[ArrayLike, "*#bat
     potentials = potentials.replace(overrun=jnp.full(sizes.states, overrun) if overrun.ndim == 0 else overrun)
     if earlier is not None:
         potentials = _forbid(potentials, "overrun", "overrun", jnp.isneginf(earlier))
-    return forbid_transitions(potentials, np.eye(sizes.labels, dtype=bool))
+    repeats = np.eye(sizes.labels, dtype=bool)
+    if only is None:
+        return forbid_transitions(potentials, repeats)
+    only = _mask("only", only, (sizes.labels,), "for each label")
+    potentials = _forbid(potentials, "overrun", "only", ~only[..., sizes.label_of_state])
+    return forbid_transitions(potentials, only[..., None] & jnp.expand_dims(repeats, range(only.ndim - 1)))
 
 
 def limit_durations(
@@ -90,6 +118,16 @@ def bounds_by_label(name: str, bounds: Bounds | None, labels: int, unset: float)
     if each.shape not in ((), (labels,)):
         raise ValueError(f"{name} has shape {each.shape}, but the potentials need () or ({labels},)")
     return np.broadcast_to(np.where(np.isnan(each), unset, each), labels)
+
+
+def _mask(name: str, values: ArrayLike | Sequence[bool], shape: tuple[int, ...], layout: str) -> Bool[Array, "..."]:
+    """Integers are refused, since they may be meant as a list of labels."""
+    mask = jnp.asarray(values)
+    if mask.dtype != bool:
+        raise ValueError(f"{name} has type {mask.dtype}, but must be a Boolean {layout}")
+    if mask.shape[-len(shape) :] != shape:
+        raise ValueError(f"{name} has shape {mask.shape}, but the potentials need (..., {', '.join(map(str, shape))})")
+    return mask
 
 
 def _forbid(potentials: Potentials, name: str, argument: str, where: Bool[Array, "..."]) -> Potentials:

@@ -6,10 +6,10 @@
 
 import functools
 
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from crf.batching import Lengths, by_row, over_batch, per_frame
-from crf.constraints import Starts, pin_boundaries, pin_labels
+from crf.constraints import Starts, label_sets, pin_boundaries, pin_labels
 from crf.paths import Segmentation, by_label, trace_back
 from crf.posteriors import Marginals, expected_use
 from crf.potentials import Potentials, sizes_of
@@ -91,27 +91,30 @@ def viterbi(
 @query()
 def log_prob(
     potentials: Potentials,
-    labels: Int[ArrayLike, "*#batch T"],
+    labels: Int[ArrayLike, "*#batch T"] | None = None,
     *,
+    allowed: Bool[ArrayLike, "*#batch T labels"] | None = None,
     starts: Starts | None = None,
     lengths: Lengths = None,
     ties: Ties | None = None,
 ) -> Float[Array, "*batch"]:
     """The log-likelihood (Equation 3), summed over every segmentation and mode that fits what is given.
 
-    `labels` holds the label of each frame, or -1 where it is unknown. `starts` is True where a segment begins;
-    as integers, it too may hold -1. Left out, a run of one label may be any number of segments. The result is
-    at most 0. Where nothing fits it is `-inf`, with a zero gradient.
+    `labels` holds the label of each frame, or -1 where it is unknown. In its place or beside it, `allowed[t, label]`
+    is True for each label that frame t may have. `starts` is True where a segment begins; as integers, it too may
+    hold -1. Left out, a run of one label may be any number of segments. The result is at most 0. Where nothing fits
+    it is `-inf`, with a zero gradient.
     """
 
     def rows(
         potentials: Potentials,
         lengths: Array,
-        labels: Array,
+        labels: Array | None = None,
+        allowed: Array | None = None,
         starts: Array | None = None,
         groups: Array | None = None,
     ) -> Array:
-        fitting = pin_labels(potentials, labels)
+        fitting = pin_labels(potentials, labels, allowed=allowed)
         if starts is not None:
             fitting = pin_boundaries(fitting, starts)
         return log_ratio(_total(fitting, lengths, ties, groups), _total(potentials, lengths, ties, groups))
@@ -120,7 +123,8 @@ def log_prob(
         rows,
         potentials,
         lengths,
-        labels=per_frame("labels", labels, potentials),
+        labels=None if labels is None else per_frame("labels", labels, potentials),
+        allowed=None if allowed is None else label_sets(allowed, potentials),
         starts=None if starts is None else per_frame("starts", starts, potentials),
         groups=_groups(ties, potentials),
     )

@@ -23,7 +23,8 @@ class SemiMarkovCRF(nnx.Module):
         num_labels: the number of labels.
         max_duration: K, the longest segment in frames.
         modes: the hidden states of every label, or of each. Scores are by state, `num_states` in all.
-        long_segments: let segments outlast K at a learned score a frame, as by `allow_long_segments`.
+        long_segments: let segments outlast K at a learned score a frame, as by `allow_long_segments`. One
+            Boolean for all labels, or one for each.
         shortest: the least duration of every label, or of each, as in `limit_durations`.
         longest: the greatest. It bounds a run of a label only if that may not follow itself.
         forbidden: True at [previous, next] for labels that may not follow each other.
@@ -41,7 +42,7 @@ class SemiMarkovCRF(nnx.Module):
         max_duration: int = 1,
         *,
         modes: int | Sequence[int] = 1,
-        long_segments: bool = False,
+        long_segments: bool | Sequence[bool] = False,
         shortest: Bounds | None = None,
         longest: Bounds | None = None,
         forbidden: Bool[ArrayLike, "labels labels"] | None = None,
@@ -58,7 +59,10 @@ class SemiMarkovCRF(nnx.Module):
         self.transition = nnx.Param(jnp.zeros((self.num_states, self.num_states)))
         self.start = nnx.Param(jnp.zeros(self.num_states))
         self.end = nnx.Param(jnp.zeros(self.num_states))
-        self.overrun = nnx.Param(jnp.zeros(self.num_states)) if long_segments else None
+        self.long_labels = _static(long_segments) if np.ndim(long_segments) else None
+        self.overrun = nnx.Param(jnp.zeros(self.num_states)) if np.any(long_segments) else None
+        if self.long_labels is not None and [type(each) for each in self.long_labels] != [bool] * num_labels:
+            raise ValueError(f"long_segments is {long_segments}, but needs one Boolean, or {num_labels}: one a label")
         self(jnp.zeros((1, self.num_states)))  # constraints that cannot be met should fail here
 
     def __call__(
@@ -80,7 +84,7 @@ class SemiMarkovCRF(nnx.Module):
             modes=self.modes,
         )
         if self.overrun is not None:
-            potentials = allow_long_segments(potentials, self.overrun[...])
+            potentials = allow_long_segments(potentials, self.overrun[...], only=self.long_labels)
         if self.forbidden is not None:
             potentials = forbid_transitions(potentials, np.array(self.forbidden))
         return limit_durations(potentials, shortest=self.shortest, longest=self.longest)
@@ -117,7 +121,7 @@ class SemiMarkovHead(nnx.Module):
         *,
         reductions: str | Sequence[str] | None = None,
         modes: int | Sequence[int] = 1,
-        long_segments: bool = False,
+        long_segments: bool | Sequence[bool] = False,
         shortest: Bounds | None = None,
         longest: Bounds | None = None,
         forbidden: Bool[ArrayLike, "labels labels"] | None = None,
