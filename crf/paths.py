@@ -33,9 +33,12 @@ register_for_export(Segmentation)
 
 
 def trace_back(
-    swept: Sweep, length: Int[Array, ""], edges: Edges | None = None
+    swept: Sweep, length: Int[Array, ""], edges: Edges | None = None, *, last_slot: Int[Array, ""] | int = 0
 ) -> tuple[Segmentation, Int[Array, "W T"]]:
-    """Each path that the semiring chose, by state, and at each later start the edge by which it was entered."""
+    """Each path that the semiring chose, by state, and at each later start the edge by which it was entered.
+
+    With a `last_slot` above 0 the last segment is still open, and would have that place in the ring at the next frame.
+    """
     assert swept.last_state is not None
     width, frames = len(swept.last_state), swept.total.offsets.shape[0]
     overrunning = swept.max_duration
@@ -62,7 +65,7 @@ def trace_back(
 
     def follow(last: Array) -> tuple[Array, ...]:
         state, rank = jnp.divmod(last, width)
-        end: tuple[Array, ...] = state, jnp.zeros_like(state), rank
+        end: tuple[Array, ...] = state, jnp.full_like(state, last_slot), rank
         return lax.scan(step, end, (t, swept.choices), reverse=True, unroll=unroll())[1]
 
     t = jnp.arange(frames)
@@ -83,7 +86,8 @@ def by_label(path: Segmentation, sizes: Sizes) -> Segmentation:
 def to_segments(path: Segmentation) -> list:
     """A path as a list of `(start, end, label)`, where `end` is the frame after the segment's last.
 
-    Batch axes become nested lists. Its length depends on the values, so this cannot run under `jit`.
+    Frames labelled -1 belong to no segment. Batch axes become nested lists. The length of a list depends on the
+    values, so this cannot run under `jit`.
 
     >>> to_segments(Segmentation(jnp.array([2, 2, 0, -1]), jnp.array([True, False, True, False]), jnp.array(0.0)))
     [(0, 2, 2), (2, 3, 0)]
@@ -91,5 +95,6 @@ def to_segments(path: Segmentation) -> list:
     path = jax.device_get(path)
     if np.ndim(path.labels) > 1:
         return [to_segments(Segmentation(*row)) for row in zip(*path, strict=True)]
-    edges = [*np.flatnonzero(path.starts).tolist(), int(np.sum(path.labels >= 0))]
-    return [(start, end, int(path.labels[start])) for start, end in itertools.pairwise(edges)]
+    edges = [*np.flatnonzero(np.logical_or(path.starts, path.labels < 0)).tolist(), len(path.labels)]
+    spans = ((start, end, int(path.labels[start])) for start, end in itertools.pairwise(edges))
+    return [(start, end, label) for start, end, label in spans if label >= 0]

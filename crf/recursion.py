@@ -6,6 +6,7 @@ all K lengths at once. It reduces over lengths and over previous states separate
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +22,7 @@ from crf.semirings import Choice, Sum, Value, finite_or_zero
 # Past this many ring entries over all frames, a gradient recomputes them and does not store them.
 MOST_STORED = 2**25
 # The open segments, by how long they have lasted, and those that have just closed.
-_Carry = tuple[Float[Array, "W C lasted"], Float[Array, "W C"]]
+Carry = tuple[Float[Array, "W C lasted"], Float[Array, "W C"]]
 
 
 class Edges(NamedTuple):
@@ -96,17 +97,45 @@ def _sweep(
     max_duration: int,
     in_chunks: bool,
 ) -> Sweep:
-    sizes, parts = sizes_of(potentials), given_parts(potentials)
+    sizes, parts = sizes_of(potentials), _parts_with(potentials, edges)
     zeros = jnp.zeros(sizes.states, sizes.dtype)
-    if edges is not None:
-        parts |= {name: part for name, part in edges._asdict().items() if part is not None}
-    duration = parts.get("duration", jnp.zeros(sizes.shape_of("duration"), sizes.dtype))[:max_duration].T
-    overrun = parts.get("overrun")
+    advance = one_frame(potentials, semiring, max_duration, edges)
     by_frame = _by_frame(parts, length, sizes.frames, max_duration)
     last_key = None
     if key is not None:
         last_key, frames_key = jax.random.split(key)
         by_frame["keys"] = jax.random.split(frames_key, (sizes.frames, 3))
+
+    def step(carry: Carry, now: dict[str, Any]) -> tuple[Carry, tuple[Array, Choices]]:
+        (running, closed), offset, choices = advance(carry, now, now["t"] == 0)
+        inside = now["t"] < length
+        return (running, jnp.where(inside, closed, carry[1])), (jnp.where(inside, offset, 0), choices)
+
+    carry = before_any_frame(potentials, semiring, max_duration)
+    (_, closed), (offsets, choices) = scan_frames(step, carry, by_frame, in_chunks=in_chunks)
+    value, last_state = semiring.plus(semiring.times(closed, parts.get("end", zeros)), 1, last_key)
+    value = jnp.where(length == 0, semiring.lift(zeros[0]), value)
+    return Sweep(Total(value, offsets), choices, last_state, max_duration)
+
+
+def before_any_frame(potentials: Potentials, semiring: Sum, max_duration: int) -> Carry:
+    sizes = sizes_of(potentials)
+    nothing = semiring.lift(jnp.full(sizes.states, -jnp.inf, sizes.dtype))
+    places = max_duration - 1 if potentials.overrun is None else max_duration
+    return jnp.repeat(nothing[..., None], places, axis=-1), nothing
+
+
+def one_frame(
+    potentials: Potentials, semiring: Sum, max_duration: int, edges: Edges | None = None
+) -> Callable[[Carry, dict[str, Any], Array], tuple[Carry, Array, Choices]]:
+    """The recursion's step. From a carry, one frame's scores and whether it is the first: a carry, its offset, choices.
+
+    Of `potentials` it reads only the parts without a time axis. A frame's `segment` is [C, K], by last frame.
+    """
+    sizes, parts = sizes_of(potentials), _parts_with(potentials, edges)
+    zeros = jnp.zeros(sizes.states, sizes.dtype)
+    duration = parts.get("duration", jnp.zeros(sizes.shape_of("duration"), sizes.dtype))[:max_duration].T
+    overrun = parts.get("overrun")
 
     # Recomputing this in the backward pass keeps a [C, C] matrix for each frame out of memory.
     @functools.partial(jax.checkpoint, prevent_cse=False)
@@ -116,13 +145,13 @@ def _sweep(
             previous = jnp.broadcast_to(previous, (len(closed), *moves[0].shape))
         return semiring.plus(functools.reduce(semiring.times, moves, previous), 1, key)
 
-    def step(carry: _Carry, now: dict[str, Any]) -> tuple[_Carry, tuple[Array, Choices]]:
+    def advance(carry: Carry, now: dict[str, Any], is_first: Array) -> tuple[Carry, Array, Choices]:
         running, closed = carry
         keys = now.get("keys", (None, None, None))
 
         moves = [scores for scores in (parts.get("transition"), now.get("transition_at")) if scores is not None]
         entering, entered_from = enter(closed, moves, keys[0])
-        entering = jnp.where(now["t"] == 0, semiring.lift(parts.get("start", zeros)), entering)
+        entering = jnp.where(is_first, semiring.lift(parts.get("start", zeros)), entering)
 
         entering = semiring.times(entering, now.get("boundary", zeros))
         running = semiring.times(running, now.get("continuation", zeros)[..., None])
@@ -143,16 +172,14 @@ def _sweep(
             overrunning, overran_from = semiring.plus(ending[..., max_duration - 1 :], -1, keys[2])
             running = jnp.concatenate([running, semiring.times(overrunning, overrun)[..., None]], axis=-1)
 
-        inside = now["t"] < length
-        carry = running, jnp.where(inside, just_closed, closed)
-        return carry, (jnp.where(inside, offset, 0), Choices(entered_from, closed_from, overran_from))
+        return (running, just_closed), offset, Choices(entered_from, closed_from, overran_from)
 
-    nothing = semiring.lift(jnp.full(sizes.states, -jnp.inf, sizes.dtype))
-    running = jnp.repeat(nothing[..., None], max_duration - 1 if overrun is None else max_duration, axis=-1)
-    (_, closed), (offsets, choices) = scan_frames(step, (running, nothing), by_frame, in_chunks=in_chunks)
-    value, last_state = semiring.plus(semiring.times(closed, parts.get("end", zeros)), 1, last_key)
-    value = jnp.where(length == 0, semiring.lift(zeros[0]), value)
-    return Sweep(Total(value, offsets), choices, last_state, max_duration)
+    return advance
+
+
+def _parts_with(potentials: Potentials, edges: Edges | None) -> dict[str, Array]:
+    of_edges = {} if edges is None else {name: part for name, part in edges._asdict().items() if part is not None}
+    return given_parts(potentials) | of_edges
 
 
 def _by_frame(parts: dict[str, Array], length: Int[Array, ""], frames: int, max_duration: int) -> dict[str, Array]:
