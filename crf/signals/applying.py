@@ -14,7 +14,7 @@ from crf.signals.columns import read_label_table
 from crf.signals.config import SignalConfig
 from crf.signals.folders import common_folder
 from crf.signals.front import TableFront
-from crf.signals.labels import has_boundaries
+from crf.signals.labels import has_boundaries, warn_of_unread
 from crf.signals.reading import orders_in, read_sequences, with_orders
 from crf.signals.task import SignalTask
 from qlayers.files.errors import InputError, counted, some_of, suggestion
@@ -105,6 +105,8 @@ def _alignable(signals: list[Signal], source: Path | pd.DataFrame, run: Run[Sign
             f"{table.name} has boundaries, but aligning keeps only the order of its rows, and places them anew. To "
             "learn from them, train with it as --labels.order."
         )
+    else:
+        warn_of_unread(table)
     if model.config.kind != "semi-markov":
         raise InputError(
             f"this model is a {model.config.kind}, and only a semi-markov one can align. Train one.", run.path

@@ -10,7 +10,7 @@ from qlayers.files.errors import InputError
 from qlayers.files.headers import column_names, is_among
 from qlayers.files.intervals import bound_named, bounds_among
 from qlayers.files.tables import Table, flat_frame, read_table
-from qlayers.files.text import read_head
+from qlayers.files.text import read_head, read_text
 
 SEQUENCE_COLUMNS = ("sequence", "sequence_id", "seq_id", "seq", "id")
 FILE_COLUMNS = ("path", "file", "filename", "file_name", "recording", "recording_id", "record", "record_id")
@@ -64,7 +64,12 @@ def columns_of(source: Path | pd.DataFrame, config: TableConfig, also: Sequence[
     if isinstance(source, pd.DataFrame):
         return list(flat_frame(source).columns)
     is_known = is_among([*known_columns(config), *also])
-    return column_names(source, read_head(source), lambda name: is_known(name) or bound_named(name))
+    try:
+        head = read_head(source)
+    except InputError:
+        read_text(source)  # its message names no option that only gaze has
+        raise
+    return column_names(source, head, lambda name: is_known(name) or bound_named(name))
 
 
 def label_table_columns(source: Path | pd.DataFrame, config: TableConfig, also: Sequence[str] = ()) -> list[str]:

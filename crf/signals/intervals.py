@@ -10,7 +10,7 @@ from jaxtyping import Float
 from crf.signals.columns import label_columns
 from crf.signals.config import SignalConfig
 from crf.signals.reading import label_names
-from qlayers.files.errors import InputError, some_of
+from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.intervals import Bound, bounds_among
 from qlayers.files.messages import note, warn
 from qlayers.files.numbers import NO_NUMBER
@@ -97,6 +97,9 @@ class IntervalTable:
             raise intervals.error(place, "a bound is empty, and no neighbour gives it. Fill it in, or remove the row.")
         for place in np.flatnonzero(spans[:, 1] < spans[:, 0]).tolist():
             raise intervals.error(place, "the interval ends before it begins. Correct it.")
+        if len(self._values) > 1 and (open_ended := np.flatnonzero(np.isnan(start + end)).tolist()):
+            some = f"{counted(len(open_ended), 'interval')} ({intervals.where(open_ended[0])})"
+            warn(f"a bound is empty in {some}, so it is taken from the neighbour, or the edge of the sequence.")
         return intervals
 
 
@@ -140,10 +143,10 @@ def _values(table: Table, column: str) -> tuple[Float[np.ndarray, " rows"], str]
 
 
 def _labels(table: Table, config: SignalConfig) -> list[str]:
-    column = next((name for name in (*label_columns(config.table), "labels") if name in table), None)
+    column = next((name for name in (*label_columns(config.table), "labels") if any(table.text(name))), None)
     if column is not None:
         return label_names(table.text(column), config)
-    fault = f"the intervals have no column {config.table.label or 'label'}, so each is labelled {EVENT}."
+    fault = f"the intervals have nothing under {config.table.label or 'label'}, so each is labelled {EVENT}."
     if others := some_of(filter(None, table.passed_over)):
         warn(f"{fault} If the labels are in one of {others}, rename it.")
     else:

@@ -48,6 +48,10 @@ def with_labels(
         if boundaries and has_boundaries(table):
             bounded, table = _bounded_orders(table, read.signals, config)
             found += bounded
+        elif has_boundaries(table):
+            note(f"The boundaries in {table.name} are not used, only its orders.")
+        else:
+            warn_of_unread(table)
         orders |= orders_in(table, config) if len(table.cells) else {}
     for signal, own in found:
         if (other := marked.setdefault(signal, own)) is not own:
@@ -57,7 +61,17 @@ def with_labels(
 
 
 def has_boundaries(table: Table) -> bool:
-    return any(any(table.text(bound.column)) for bound in bounds_among(table.cells))
+    """Of a table of orders. A row that lists a whole order has none."""
+    has_lists = any(re.search(r"[\s,;]", cell) for cell in table.text("labels"))
+    return not has_lists and any(any(table.text(bound.column)) for bound in bounds_among(table.cells))
+
+
+def warn_of_unread(table: Table) -> None:
+    """The other columns of a table of orders may be boundaries in a form that is not known."""
+    filled = [bound.column for bound in bounds_among(table.cells) if any(table.text(bound.column))]
+    if unread := some_of(filter(None, (*filled, *table.passed_over))):
+        cure = "Boundaries need start and end, and a row per segment."
+        warn(f"{table.name} has columns that are not used: {unread}. {cure}")
 
 
 def intervals_beside(data: Path | None, config: SignalConfig) -> Path | None:
@@ -178,7 +192,7 @@ def _bounded_orders(
 
 def _labelled(read: Sequences, marked: Marked, config: SignalConfig) -> Sequences:
     names = sorted({*read.names, *(label for own in marked.values() for label in own.labels)} - {""})
-    edges = placed(marked, config.labels, timed=read.timed) if any(own.rows for own in marked.values()) else {}
+    edges = placed(marked, config.labels, timed=read.timed)
     truths = {each: _truth(each, own, edges.get(each, np.zeros((0, 2), int)), names) for each, own in marked.items()}
     _warn_of_repeats(marked, edges)
     if replaced := [each.name for each in marked if (each.truth != UNKNOWN).any()]:

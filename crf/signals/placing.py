@@ -1,5 +1,6 @@
 """The rows that intervals cover: what their bounds count, and whether their ends are included."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -24,7 +25,14 @@ _ROUNDING = 0.01  # of a step
 
 def placed(marked: Marked, config: LabelsConfig, *, timed: bool) -> dict[Signal, Int[np.ndarray, "_ 2"]]:
     """Each interval's first row and the one after its last. Says what was assumed."""
-    marked = {signal: own for signal, own in marked.items() if own.rows}
+    alike: dict[tuple[str, str], dict[Signal, Intervals]] = defaultdict(dict)
+    for signal, own in marked.items():
+        if own.rows:
+            alike[own.hint, own.end][signal] = own  # tables with other headers may count otherwise
+    return dict(pair for group in alike.values() for pair in _placed_alike(group, config, timed=timed).items())
+
+
+def _placed_alike(marked: Marked, config: LabelsConfig, *, timed: bool) -> dict[Signal, Int[np.ndarray, "_ 2"]]:
     unit = _unit(marked, timed=timed) if config.unit == "auto" else config.unit
     _refuse_misfit(marked, unit, timed=timed)
     included = config.end == "included" or (config.end == "auto" and _ends_are_included(marked, unit))
@@ -37,6 +45,10 @@ def placed(marked: Marked, config: LabelsConfig, *, timed: bool) -> dict[Signal,
     edges = {signal: _edges(signal, own, unit, included=included) for signal, own in marked.items()}
     _warn_of_strays(marked, edges, unit)
     return edges
+
+
+def _first(marked: Marked) -> Intervals:
+    return next(iter(marked.values()))
 
 
 def _clock(signal: Signal, unit: str) -> tuple[Float[np.ndarray, " T"], float, float]:
@@ -73,23 +85,22 @@ def _fractions(own: Intervals) -> list[int]:
 
 def _unit(marked: Marked, *, timed: bool) -> str:
     """The one that the tables name, or else the only one in which the intervals fit their sequences."""
-    hints = {own.hint for own in marked.values()}
-    if hints == {"rows"} or (not timed and not hints & {"time", "dates", "elapsed"}):
+    hint = _first(marked).hint
+    if hint == "rows" or (not timed and hint in ("", "onset")):
         _refuse_two_versions(marked)
         return "rows"
-    if hints & {"dates", "elapsed"} or not timed:
-        return "time" if "elapsed" not in hints else "elapsed"
-    may_be_rows = "time" not in hints and not any(map(_fractions, marked.values()))
+    if hint in ("dates", "elapsed") or not timed:
+        return "elapsed" if hint == "elapsed" else "time"
+    units = ["time", "elapsed"] + ["rows"] * (hint != "time" and not any(map(_fractions, marked.values())))
     for by_middle in (True, False):
-        units = ["time", "elapsed", *["rows"] * may_be_rows]
         fitting = [unit for unit in units if _share_inside(marked, unit, by_middle=by_middle) >= _MOST]
-        if fitting[:1] == ["time"] and "onset" in hints:
+        if fitting[:1] == ["time"] and hint == "onset":
             return "time"
         if len(fitting) > 1 and fitting[-1] == "rows" and not _are_alike(marked, fitting[0], "rows"):
             raise InputError(
                 f"the intervals could count rows or {_UNITS[fitting[0]]}. Give --labels.unit rows or --labels.unit "
                 f"{fitting[0]}, or name the columns start_row and end_row, or start_time and end_time.",
-                next(iter(marked.values())).table.path,
+                _first(marked).table.path,
             )
         if fitting:
             return "rows" if fitting[-1] == "rows" else fitting[0]
@@ -122,8 +133,8 @@ def _refuse_misfit(marked: Marked, unit: str, *, timed: bool) -> None:
         for own in filter(_fractions, marked.values()):
             cure = "Correct it, or give --labels.unit time." if timed else f"If it is a time, {no_times}"
             raise own.error(_fractions(own)[0], f"a bound is no whole number of rows. {cure}")
-    elif not timed and not all(own.hint == "onset" for own in marked.values()):
-        raise InputError(f"the intervals are times, but {no_times}", next(iter(marked.values())).table.path)
+    elif not timed and (_first(marked).hint != "onset" or any(map(_fractions, marked.values()))):
+        raise InputError(f"the intervals are times, but {no_times}", _first(marked).table.path)
     if _share_inside(marked, unit) < 0.5:
         raise _outside(marked, unit)
 
@@ -141,8 +152,8 @@ def _outside(marked: Marked, unit: str, cure: str = "") -> InputError:
 
 def _ends_are_included(marked: Marked, unit: str) -> bool:
     """They are if intervals that follow each other would else leave a row between them, as 0 to 9 and 10 to 19 do."""
-    if said := {own.end for own in marked.values()} - {""}:
-        return said == {"included"}
+    if said := _first(marked).end:
+        return said == "included"
     meeting, apart, pairs = 0, 0, 0
     for signal, own in marked.items():
         order = np.argsort(own.spans[:, 0], kind="stable")

@@ -210,10 +210,8 @@ def read_orders(source: Path | pd.DataFrame, config: SignalConfig) -> Orders:
 def orders_in(table: Table, config: SignalConfig) -> Orders:
     """A row per segment under `label`, or a row per sequence under `labels`, with spaces or commas between them."""
     one_each = label_columns(config.table)
-    sequence = next((name for name in ("sequence", *FILE_COLUMNS) if name in table), "")
-    if sequence != "sequence" and config.table.sequence in table:
-        sequence = config.table.sequence
-    sequence = sequence or sequence_column(table, config.table, may_count_rows=False)
+    sequence = "sequence" if "sequence" in table else sequence_column(table, config.table, may_count_rows=False)
+    sequence = sequence or next((name for name in FILE_COLUMNS if name in table), "")
     column = next((name for name in ("labels", *one_each) if name in table), None)
     if column is None:
         raise InputError("there is no label column, with a row per segment, or labels column. Add one.", table.path)

@@ -12,6 +12,7 @@ _SIDES = {
     "end": "end|stop|finish|to|until|last|offset",
     "duration": "duration|dur|length",
 }
+_WORDS = "|".join(_SIDES.values()).split("|")
 _ROWS = "rows?|samples?|frames?|index|idx"
 _TIME = "time(?:stamp)?|datetime|date|t|s|secs?|seconds|ms"
 _UNIT = f"(?:(?P<rows{{0}}>{_ROWS})|(?P<time{{0}}>(?:{_TIME})(?:s|ms|sec)?))?"
@@ -28,7 +29,8 @@ class Bound(NamedTuple):
 
 
 def bound_named(column: str) -> Bound | None:
-    letters = re.sub(r"[\W_]", "", column.casefold())
+    singular = re.sub(r"^([a-z]+)s$", r"\1", column.casefold())  # starts are not in seconds, as start_s is
+    letters = re.sub(r"[\W_]", "", singular if singular in _WORDS else column.casefold())
     for side, header in _HEADERS.items():
         if found := header.fullmatch(letters):
             unit = next((unit for unit in ("rows", "time") if found[f"{unit}1"] or found[f"{unit}2"]), "")

@@ -59,6 +59,7 @@ def spelt(read):
         ("sequence,duration,label\np,2,other\np,3,x\np,3,y\n", None, {}),
         ("sequence,start,end,label,confidence,onset,duration\np,2,5,x,1,1,1.5\np,5,8,y,1,2.5,1.5\n", HALVES, {}),
         ("sequence,start,end,label,onset,duration\np,0,1,x,1,1.5\np,5,8,y,2.5,1.5\n", HALVES, {"unit": "time"}),
+        ("sequence,starts,ends,labels\np,2,5,x\np,5,8,y\n", None, {}),
         ("sequence,start,end,label\np,2,6,x\np,5,8,y\n", None, {}),
     ],
 )
@@ -80,7 +81,6 @@ def test_the_same_intervals_in_every_form(text, times, settings, as_order):
         ("p,2,4,x", {"background": "Unknown"}, "??xx??????"),
         ("p,2,4,x", {"background": "?"}, "??xx??????"),
         ("p,6,8,x\np,5,10,?", {}, "ooooo?xx??"),
-        ("p,,4,x\np,4,,y", {}, "xxxxyyyyyy"),
     ],
 )
 def test_ends_and_what_lies_outside(rows, settings, expected):
@@ -98,6 +98,7 @@ def test_a_row_with_only_a_name_means_no_events():
         ("p,2,4,x\np,20,30,y", "ooxxoooooo", "1 interval outside the data or between two rows: marks.csv, line 3"),
         ("p,2,4,x\nr,2,4,x", "ooxxoooooo", "no data matches 1 row of marks.csv: r"),
         ("p,2,4,x\np,4,6,x", "ooxxxxoooo", "joined 1 interval to the one before"),
+        ("p,,4,x\np,4,,y", "xxxxyyyyyy", "a bound is empty in 2 intervals (marks.csv, line 2)"),
         ("p,0,1,x", "xooooooooo", "first tenth"),
     ],
 )
@@ -137,6 +138,32 @@ def test_bad_intervals_are_refused(text, times, expected):
 def test_an_order_file_may_have_boundaries_for_some_sequences():
     text = "sequence,label,start,end\np,x,0,4\np,y,4,10\nq,y,,\nq,x,,\n"
     assert labelled(text, as_order=True) == ("xxxxyyyyyy", "?" * 10, {"q": ["y", "x"]}, "")
+
+
+@pytest.mark.parametrize("text", ["sequence,label,t0\np,x,0\np,y,4\n", "sequence,labels,starts\np,x y,0 4\n"])
+def test_boundaries_that_cannot_be_read_are_not_lost_silently(text):
+    _, _, orders, said = labelled(text, as_order=True)
+    assert orders == {"p": ["x", "y"]} and "has columns that are not used" in said
+
+
+def test_a_run_from_before_boundaries_were_used_resumes_on_its_orders():
+    recordings("one.csv", "two.csv", "three.csv")
+    Path("o.csv").write_text("file,label,end\n" + "".join(f"{n},x,80\n{n},y,200\n" for n in ("one", "two", "three")))
+    small = {"encoder.levels": 0, "model.max_duration": 2, "training.steps": 1, "training.batch_frames": 256}
+    before = signals.train(data="d", settings=small | {"labels.order": "o.csv", "labels.boundaries": False}, out="run")
+    Path("run/config.toml").write_text(Path("run/config.toml").read_text().replace("boundaries = false\n", ""))
+    Path("run/metrics.json").unlink()
+    resumed = signals.train(out="run", resume=True)
+    assert resumed.config.labels.boundaries and resumed.metrics["order_error"] == before.metrics["order_error"]
+
+
+def test_each_table_counts_as_its_own_header_says():
+    recordings("one.csv", "two.csv")
+    Path("d/one_labels.csv").write_text("first_row,last_row,label\n20,59,x\n")
+    Path("d/two_labels.csv").write_text("start_time,end_time,label\n10,30,x\n")
+    config = SignalConfig(table={"rate": 2})
+    read, _ = with_labels(read_sequences(Path("d"), config), Path("d"), None, config)
+    assert spelt(read) == ["o" * 20 + "x" * 40 + "o" * 140] * 2
 
 
 def recordings(*names):
