@@ -18,6 +18,7 @@ from qlayers.runs.precision import with_precision
 from qlayers.series.scaling import bridged
 
 _VALUES_PER_BATCH = 2**21  # of the filters' outputs
+_VALUES_PER_SERIES = 2**25  # a long one gets more, since a convolution with few filters is slow
 _SHORTEST = 64
 
 
@@ -38,8 +39,9 @@ def series_features(
 
     def calls() -> Iterator[tuple[np.ndarray, int, Array]]:
         for length, indices in _by_padded_length(series).items():
-            room = _VALUES_PER_BATCH // max(length, 2 * quantiles)  # each quantile selects two samples
-            rows, groups = max(1, room // (channels + filters)), _in_groups(kernel, len(dilations), room)
+            values = max(length, 2 * quantiles)  # each quantile selects two samples
+            rows = max(1, _VALUES_PER_BATCH // (values * (channels + filters)))
+            groups = _in_groups(kernel, len(dilations), _VALUES_PER_SERIES // values)
             for start in range(0, len(indices), rows):
                 chosen = np.array(indices[start : start + rows])
                 batch = jax.device_put(_stacked([scale(series[index]) for index in chosen], rows, length))

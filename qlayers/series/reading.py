@@ -55,7 +55,7 @@ def _items(X: Any) -> list[Any]:
 
 def _numbers(values: Any, name: str) -> Float[np.ndarray, "..."]:
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     # scikit-learn's check takes longer than a short series' features.
     if type(values) is np.ndarray and values.dtype.kind == "f" and values.size and not np.isinf(values).any():
         return values

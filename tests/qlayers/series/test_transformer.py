@@ -147,6 +147,7 @@ def test_long_series_take_a_few_filters_at_a_time_and_short_ones_several_batches
         return batch_features(x, real, counted, kernel, *settings)
 
     monkeypatch.setattr(features, "_VALUES_PER_BATCH", 1600)
+    monkeypatch.setattr(features, "_VALUES_PER_SERIES", 1600)
     monkeypatch.setattr(features, "_batch_features", recording)
     series = walks(20, 500, 30, 40, 200, 50, 60)
     assert_close(fitted.transform(series), [reference(x, training, fitted.kernel_, (1, 2, 4)) for x in series])
