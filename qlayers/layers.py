@@ -1,19 +1,40 @@
 """Flax modules over the pooling functions."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Integer, Real
 
 from qlayers.global_pooling import average_pool, max_pool
 from qlayers.histogram import gaussian_histogram_pool, triangular_histogram_pool
 from qlayers.quantile import quantile_pool
+from qlayers.samples import Axis, pooled_axes
 
 
-class QuantileLayer(nnx.Module):
+class _Pooling(nnx.Module):
+    def __call__(
+        self,
+        x: Real[ArrayLike, "*shape"],
+        *,
+        lengths: Int[ArrayLike, "*#batch"] | None = None,
+        mask: Bool[ArrayLike, "..."] | None = None,
+        axis: Axis = -2,
+        segment_ids: Integer[ArrayLike, "..."] | None = None,
+        num_segments: int | None = None,
+    ) -> Float[Array, "*rest M"]:
+        """Pools `[*batch, T, K]` to `[*batch, K, M]`. See `quantile_pool` for the other arguments."""
+        return self._pooled(
+            x, lengths=lengths, mask=mask, axis=axis, segment_ids=segment_ids, num_segments=num_segments
+        )
+
+    def _pooled(self, x: Real[ArrayLike, "*shape"], **options: Any) -> Float[Array, "*rest M"]:
+        raise NotImplementedError
+
+
+class QuantileLayer(_Pooling):
     """Quantile pooling at levels `sigmoid(alpha)` that are learned per filter (Equation 10).
 
     Args:
@@ -36,44 +57,26 @@ class QuantileLayer(nnx.Module):
     def levels(self) -> Float[Array, "K M"]:
         return jax.nn.sigmoid(self.alpha[...])
 
-    def __call__(
-        self,
-        x: Real[ArrayLike, "*batch T K"],
-        *,
-        lengths: Int[ArrayLike, "*#batch"] | None = None,
-        mask: Bool[ArrayLike, "*#batch T"] | None = None,
-    ) -> Float[Array, "*batch K M"]:
-        _check_features(x, self.alpha.shape[0])
-        return quantile_pool(x, self.levels, lengths=lengths, mask=mask)
+    def _pooled(self, x: Real[ArrayLike, "*shape"], **options: Any) -> Float[Array, "*rest M"]:
+        _check_features(x, options["axis"], self.alpha.shape[0])
+        return quantile_pool(x, self.levels, **options)
 
 
-class MaxLayer(nnx.Module):
+class MaxLayer(_Pooling):
     """`max_pool` as a module, which can stand in for a `QuantileLayer` with M = 1."""
 
-    def __call__(
-        self,
-        x: Real[ArrayLike, "*batch T K"],
-        *,
-        lengths: Int[ArrayLike, "*#batch"] | None = None,
-        mask: Bool[ArrayLike, "*#batch T"] | None = None,
-    ) -> Float[Array, "*batch K 1"]:
-        return max_pool(x, lengths=lengths, mask=mask)
+    def _pooled(self, x: Real[ArrayLike, "*shape"], **options: Any) -> Float[Array, "*rest 1"]:
+        return max_pool(x, **options)
 
 
-class AverageLayer(nnx.Module):
+class AverageLayer(_Pooling):
     """`average_pool` as a module, which can stand in for a `QuantileLayer` with M = 1."""
 
-    def __call__(
-        self,
-        x: Real[ArrayLike, "*batch T K"],
-        *,
-        lengths: Int[ArrayLike, "*#batch"] | None = None,
-        mask: Bool[ArrayLike, "*#batch T"] | None = None,
-    ) -> Float[Array, "*batch K 1"]:
-        return average_pool(x, lengths=lengths, mask=mask)
+    def _pooled(self, x: Real[ArrayLike, "*shape"], **options: Any) -> Float[Array, "*rest 1"]:
+        return average_pool(x, **options)
 
 
-class _HistogramLayer(nnx.Module):
+class _HistogramLayer(_Pooling):
     _pool: ClassVar[Callable[..., Array]]
 
     def __init__(self, features: int, num_bins: int = 8, *, span: float = 2.0, rngs: nnx.Rngs) -> None:
@@ -88,15 +91,9 @@ class _HistogramLayer(nnx.Module):
     def widths(self) -> Float[Array, "K M"]:
         return jnp.exp(self.log_widths[...])
 
-    def __call__(
-        self,
-        x: Real[ArrayLike, "*batch T K"],
-        *,
-        lengths: Int[ArrayLike, "*#batch"] | None = None,
-        mask: Bool[ArrayLike, "*#batch T"] | None = None,
-    ) -> Float[Array, "*batch K M"]:
-        _check_features(x, self.centres.shape[0])
-        return type(self)._pool(x, self.centres[...], self.widths, lengths=lengths, mask=mask)
+    def _pooled(self, x: Real[ArrayLike, "*shape"], **options: Any) -> Float[Array, "*rest M"]:
+        _check_features(x, options["axis"], self.centres.shape[0])
+        return type(self)._pool(x, self.centres[...], self.widths, **options)
 
 
 class TriangularHistogramLayer(_HistogramLayer):
@@ -117,6 +114,9 @@ class GaussianHistogramLayer(_HistogramLayer):
     _pool = gaussian_histogram_pool
 
 
-def _check_features(x: Real[ArrayLike, "*batch T K"], features: int) -> None:
-    if jnp.shape(x)[-1:] != (features,):
-        raise ValueError(f"x has shape {jnp.shape(x)}, but the layer needs (..., T, {features})")
+def _check_features(x: Real[ArrayLike, "*shape"], axis: Axis, features: int) -> None:
+    axes = pooled_axes(jnp.shape(x), axis)
+    *_, filters = 1, *(size for each, size in enumerate(jnp.shape(x)) if each not in axes)
+    if filters != features:
+        needs = f"(..., T, {features})" if axis == -2 else f"{features} filters on the last axis that is not pooled"
+        raise ValueError(f"x has shape {jnp.shape(x)}, but the layer needs {needs}")

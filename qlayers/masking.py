@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
 
 def as_lengths(lengths: Int[ArrayLike, "*batch"]) -> Int[Array, "*batch"]:
@@ -19,7 +19,7 @@ def as_lengths(lengths: Int[ArrayLike, "*batch"]) -> Int[Array, "*batch"]:
 
 def warn_of_lengths(lengths: Any, steps: int, stacklevel: int) -> None:
     """Lengths outside 0 to T are clipped. That is most often a slip, such as a stride left out."""
-    known = _known(lengths)
+    known = known_values(lengths)
     if known is None or known.dtype.kind not in "iu" or jax.export.is_symbolic_dim(steps):
         return
     if (outside := known[(known < 0) | (known > steps)]).size:
@@ -28,13 +28,13 @@ def warn_of_lengths(lengths: Any, steps: int, stacklevel: int) -> None:
 
 
 def _warn_of_weights(mask: Any, stacklevel: int) -> None:
-    known = None if getattr(mask, "dtype", None) == np.bool_ else _known(mask)
+    known = None if getattr(mask, "dtype", None) == np.bool_ else known_values(mask)
     if known is not None and (weights := known[(known != 0) & (known != 1)]).size:
         message = f"mask holds {weights[0]}, but is no weight: every sample whose mask is not 0 counts in full"
         warnings.warn(message, stacklevel=stacklevel + 1)
 
 
-def _known(values: Any) -> np.ndarray | None:
+def known_values(values: Any) -> np.ndarray | None:
     """The values, unless they are being traced or lie on other hosts."""
     for leaf in jax.tree.leaves(values):
         if isinstance(leaf, jax.core.Tracer) or not getattr(leaf, "is_fully_addressable", True):
@@ -53,29 +53,21 @@ def valid_samples(
     if lengths is not None:
         warn_of_lengths(lengths, steps, stacklevel=4)
         lengths = as_lengths(lengths)
-        if not _broadcasts_to(lengths.shape, batch):
+        if not broadcasts_to(lengths.shape, batch):
             raise ValueError(f"lengths has shape {lengths.shape}, but x of shape {x.shape} needs {batch}")
         valid &= jnp.broadcast_to(jnp.arange(steps), valid.shape) < jnp.broadcast_to(lengths, batch)[..., None]
     if mask is not None:
         _warn_of_weights(mask, stacklevel=4)
-        mask = jnp.asarray(mask, bool)
-        if mask.shape[-1:] != (steps,) or not _broadcasts_to(mask.shape, valid.shape):
-            raise ValueError(f"mask has shape {mask.shape}, but x of shape {x.shape} needs {valid.shape}")
-        valid &= jnp.broadcast_to(mask, valid.shape)
+        valid &= per_sample("mask", jnp.asarray(mask, bool), x)
     return valid
 
 
-def prepared(
-    x: Real[ArrayLike, "*batch T K"],
-    lengths: Int[ArrayLike, "*#batch"] | None,
-    mask: Bool[ArrayLike, "*#batch T"] | None,
-) -> tuple[Float[Array, "*batch T K"], Bool[Array, "*batch T"], jnp.dtype]:
-    """`x` in at least float32, its valid samples, and the type of the result."""
-    x = jnp.asarray(x)
-    if x.ndim < 2:
-        raise ValueError(f"x has shape {x.shape}, but needs (..., T, K)")
-    dtype = jnp.result_type(x, float)
-    return x.astype(jnp.promote_types(dtype, jnp.float32)), valid_samples(x, lengths, mask), dtype
+def per_sample(
+    name: str, values: Shaped[Array, "..."], x: Real[Array | np.ndarray, "*batch T K"]
+) -> Shaped[Array, "*batch T"]:
+    if values.shape[-1:] != x.shape[-2:-1] or not broadcasts_to(values.shape, x.shape[:-1]):
+        raise ValueError(f"{name} has shape {values.shape}, but x of shape {x.shape} needs {x.shape[:-1]}")
+    return jnp.broadcast_to(values, x.shape[:-1])
 
 
 def per_filter(
@@ -87,6 +79,6 @@ def per_filter(
     return jnp.broadcast_to(values.astype(jnp.result_type(values, x)), (filters, values.shape[-1]))
 
 
-def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+def broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)

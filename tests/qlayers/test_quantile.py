@@ -209,7 +209,7 @@ def test_backward_pass_sorts_bare_values_once():
     ("options", "message"),
     [
         ({"levels": np.zeros((4, 2))}, r"levels .*\(4, 2\).*\(2, 5, 3\)"),
-        ({"levels": 0.5}, "levels"),
+        ({"levels": np.zeros((1, 3, 2))}, "levels"),
         ({"lengths": np.zeros(3, int)}, r"lengths .*\(3,\).*\(2, 5, 3\)"),
         ({"mask": np.ones((2, 4), bool)}, r"mask .*\(2, 4\).*\(2, 5, 3\)"),
         ({"x": np.zeros(5)}, r"x .*\(5,\)"),
