@@ -68,7 +68,7 @@ def test_late_segments_of_a_long_signal_stay_precise():
     assert_allclose(crf.segment_features(x, 2, "mean")[-2], 1000.1, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("reductions", "message"), [("median", "median"), (["sum"], r"\(1,\).*\(4, 2\)")])
+@pytest.mark.parametrize(("reductions", "message"), [("mode", "mode"), (["sum"], r"\(1,\).*\(4, 2\)")])
 def test_wrong_reductions_are_named(reductions, message):
     with pytest.raises(ValueError, match=message):
         crf.segment_features(np.zeros((4, 2)), 2, reductions)
