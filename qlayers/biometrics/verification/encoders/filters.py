@@ -5,8 +5,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from qlayers.biometrics.common.random_filters import sparse_normal
 from qlayers.quantile import quantile_pool
+from qlayers.random_filters import sparse_normal
 
 _TAPS = 7
 _SPACINGS = (0.001, 0.002, 0.004, 0.01)  # seconds between taps
