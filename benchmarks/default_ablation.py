@@ -2,11 +2,12 @@
 
     python benchmarks/default_ablation.py GAZECOM DIEM [VARIANT...]
 
-Each folder holds a splits.csv. GazeCom validates on its validation videos, at 30 Hz. DIEM has one training video, so
-its first half trains and its last quarter validates; that quarter is also scored with simulated smaller pupils.
-Variants that the product does not offer are patched in here.
+GAZECOM and DIEM are the folders of recordings, which gazecom.csv and diem.csv in benchmarks/splits/ divide. GazeCom
+validates on its validation videos, at 30 Hz. DIEM has one training video, so its first half trains and its last quarter
+validates; that quarter is also scored with simulated smaller pupils.
 
-The variants change the default's network, and have neither its saccades nor its discount, but for the last three.
+The variants change the default's network, and those that the product does not offer are patched in here. Only the last
+three have the default's saccade classifier or its correction for sessions.
 """
 
 import contextlib
@@ -43,6 +44,7 @@ from qlayers.runs.loop import Fitting, Objective
 from qlayers.runs.recipes import find_recipe, resolve_config
 from qlayers.runs.splitting import Fold
 
+SPLITS = Path(__file__).parent / "splits"
 BRIGHTER = np.exp(-0.3)  # the mean pupil differs by about this factor between two of DIEM's videos
 STEPS = {"training.steps": 200, "training.batch_size": 16, "training.crop": 100, "training.evaluations": 1}
 GRADIENT_HEAD = STEPS | {"network.head": "gradient", "training.steps": 600}
@@ -178,12 +180,12 @@ def config_of(recipe: str, settings: dict[str, Any]) -> BiometricsConfig:
 
 
 def gazecom_fold(folder: Path) -> Fold[Recording]:
-    split = split_dataset(read_dataset(folder), folder / "splits.csv", config_of("gazecom-30hz", {}).inputs, 0)
+    split = split_dataset(read_dataset(folder), SPLITS / "gazecom.csv", config_of("gazecom-30hz", {}).inputs, 0)
     return dataclasses.replace(split.stored, test=[])
 
 
 def diem_fold(folder: Path) -> Fold[Recording]:
-    parts, _ = named_parts(read_dataset(folder), read_splits(folder / "splits.csv", prefer="split"))
+    parts, _ = named_parts(read_dataset(folder), read_splits(SPLITS / "diem.csv", prefer="split"))
     train = [each.cut(0, each.end / 2) for each in parts["train"]]
     validation = [each.cut(each.end * 3 / 4, each.end) for each in parts["train"]]
     return Fold("", train, validation, [])

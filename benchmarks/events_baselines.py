@@ -1,6 +1,6 @@
 """Compares the semi-Markov CRF with other detectors of gaze events, on one split and at one budget.
 
-python benchmarks/events_baselines.py --data gazecom --splits splits.csv [--steps N] [--only NAME ...]
+python benchmarks/events_baselines.py --data gazecom --splits benchmarks/splits/gazecom.csv [--steps N] [--only NAME]
 
 REMoDNaV comes with the `bench` extra. Finished runs in --out are not trained again.
 """

@@ -1,8 +1,9 @@
-"""What a few labelled minutes of GazeCom gain: from the ready detector, and from nothing.
+"""What a few labelled minutes of GazeCom gain: from the ready detector, and from random weights.
 
 python -m benchmarks.events_tuning --data gazecom/ [--minutes 1 5] [--steps N] [--validation]
 
-The minutes are whole recordings of the training videos, drawn at random. Finished runs in --out are not trained again.
+The minutes are whole recordings of the training videos in benchmarks/splits/gazecom.csv, drawn at random. Finished runs
+in --out are not trained again.
 """
 
 import argparse
@@ -17,11 +18,12 @@ from crf import events
 from qlayers import InputWarning, gaze
 
 SECONDS_A_RECORDING, VALIDATION_RECORDINGS = 20, 80
+SPLITS = Path(__file__).parent / "splits" / "gazecom.csv"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="GazeCom, with its splits.csv")
+    parser.add_argument("--data", type=Path, required=True, help="GazeCom, with a folder for each video")
     parser.add_argument("--minutes", type=int, nargs="+", default=[1, 5])
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument(
@@ -30,7 +32,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/events-tuning"))
     options = parser.parse_args()
     warnings.simplefilter("ignore", InputWarning)
-    videos = pd.read_csv(options.data / "splits.csv").groupby("split")["stimulus"].agg(list)
+    videos = pd.read_csv(SPLITS).groupby("split")["stimulus"].agg(list)
     files = sorted(file for video in videos["train"] for file in (options.data / video).iterdir())
     files = [files[index] for index in np.random.default_rng(0).permutation(len(files))]
     scored = files[-VALIDATION_RECORDINGS:] if options.validation else [options.data / each for each in videos["test"]]

@@ -139,7 +139,7 @@ def report(quantiles: int, outcomes: dict[float, Outcome], *, same_tests: bool) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=["simulated", "diem"])
-    parser.add_argument("folder", type=Path, nargs="?", help="DIEM, with a splits.csv")
+    parser.add_argument("folder", type=Path, nargs="?", help="DIEM, which benchmarks/splits/diem.csv divides")
     arguments = parser.parse_args()
     if arguments.task == "diem" and arguments.folder is None:
         parser.error("diem needs its folder")
@@ -153,7 +153,7 @@ def main() -> None:
         best = on_simulated(parts, jnp.full((SEEDS, 1), jax.scipy.special.logit(BEST_LEVEL), jnp.float32), 0.0)
         print(f"Test error with one level fixed at {BEST_LEVEL}: {best.wrong.mean():.3f}")
         return
-    splits = arguments.folder / "splits.csv"
+    splits = Path(__file__).parent / "splits" / "diem.csv"
     fold = split_dataset(read_dataset(arguments.folder), splits, diem_config({}).inputs, 0).stored
     for quantiles in (16, 1):
         run = functools.partial(on_diem, fold, 3, quantiles)

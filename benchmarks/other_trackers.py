@@ -1,9 +1,10 @@
-"""Counts the strangers whom `verify` accepts when enrolment and probe share a quirk, before and after `calibrate`.
+"""Counts the impostors whom `verify` accepts on simulated other trackers, before and after `calibrate`.
 
 python -m benchmarks.other_trackers runs/verify gazebase [--only NAME ...] [--calibrate NAME ...]
 
-The folder has GazeBase's files and a splits.csv. Its test people enrol on 30 s of their first session and probe with
-30 s of the second. Its validation people calibrate: their scores took part in no gradient step.
+The folder has GazeBase's files. The test people of benchmarks/splits/gazebase.csv enrol on 30 s of their first session
+and probe with 30 s of the second, both changed in the same way. Its validation people calibrate: their scores took part
+in no gradient step.
 """
 
 import argparse
@@ -28,6 +29,7 @@ from qlayers.gaze.recording import Recording
 from qlayers.gaze.resampling import resample
 
 FAR, SECONDS, SLOWER = 0.01, 30, "at 250 Hz"
+SPLITS = Path(__file__).parent / "splits" / "gazebase.csv"
 _RNG = np.random.default_rng(0)
 
 
@@ -91,15 +93,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CHANGES, default=list(CHANGES), metavar="NAME")
     parser.add_argument("--calibrate", nargs="*", choices=CHANGES, default=CALIBRATED, metavar="NAME")
     options = parser.parse_args()
-    run, part = biometrics.load(options.model), dict(pd.read_csv(options.data / "splits.csv", dtype=str).to_numpy())
+    run, part = biometrics.load(options.model), dict(pd.read_csv(SPLITS, dtype=str).to_numpy())
     assert isinstance(run.model, Verifier)
     first_day = [each for each in read_dataset(options.data, cached=True).recordings if each.day == "2"]
     own = [each for each in first_day if part[each.subject] == "validation"]
     tested = sorted((each for each in first_day if part[each.subject] == "test"), key=lambda e: (e.session, e.subject))
     tested = [each.cut(each.start, each.start + SECONDS) for each in tested]
 
-    print(f"{len(tested)} recordings, {len(tested) // 2 * (len(tested) // 2 - 1):,} pairs of strangers, --far {FAR}\n")
-    print("| Both recordings | Refused | Strangers accepted | Rejected | Calibrated: refused | Accepted | Rejected |")
+    print(f"{len(tested)} recordings, {len(tested) // 2 * (len(tested) // 2 - 1):,} impostor pairs, --far {FAR}\n")
+    print("| Change | Refused | Impostors accepted | Rejected | After calibrate: refused | Accepted | Rejected |")
     print("|---" * 7 + "|")
     for name in options.only:
         probes, after = changed(tested, name), " | | "

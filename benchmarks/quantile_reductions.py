@@ -2,8 +2,9 @@
 
     python -m benchmarks.quantile_reductions [LUDB]
 
-LUDB is a folder with lead_ii.csv.xz and splits.csv. The loss is convex, and every variant gets the same steps of
-L-BFGS on it, so nothing is tuned. A cell is the share of wrong test frames, with a 95% interval over sequences.
+LUDB is a folder with lead_ii.csv.xz, the table that docs/results.md describes; benchmarks/splits/ludb.csv divides it.
+The loss is convex, and every variant gets the same steps of L-BFGS on it, so nothing is tuned. A cell is the share of
+wrong test frames, with a 95% interval over sequences.
 """
 
 import functools
@@ -23,6 +24,7 @@ from scipy import optimize, stats
 
 import crf
 
+SPLITS = Path(__file__).parent / "splits" / "ludb.csv"
 ITERATIONS, PENALTY, SHORTEST, LONGEST = 150, 1e-5, 8, 24
 # What is made of each channel, and how that is reduced. The frame and boundary scores see the same inputs.
 Variant = list[tuple[Callable, str]]
@@ -66,7 +68,7 @@ def electrocardiograms(folder: Path) -> Iterator[Sequences]:
     """30 for training and the test's 60, averaged down to 50 Hz: the voltage and its slope, scaled by sequence."""
     table = pd.read_csv(folder / "lead_ii.csv.xz", keep_default_na=False).query("label != ''")
     table["label"] = pd.factorize(table["label"])[0]
-    splits = pd.read_csv(folder / "splits.csv").groupby("split")["sequence"]
+    splits = pd.read_csv(SPLITS).groupby("split")["sequence"]
     for names in (splits.get_group("train")[:30], splits.get_group("test")):
         part = Sequences(np.zeros((len(names), 500, 2)), np.zeros((len(names), 500), int), np.zeros(len(names), int))
         for row, name in enumerate(names):

@@ -2,7 +2,8 @@
 
 python -m benchmarks.ready_detector --data data/ [--validation] [--only NAME ...] [--model RUN ...]
 
-The folder holds lund2013/ and gazecom/ with its splits.csv. REMoDNaV comes with the `bench` extra.
+The folder holds lund2013/ and gazecom/, whose test videos benchmarks/splits/gazecom.csv names. REMoDNaV comes with the
+`bench` extra.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from qlayers.gaze.names import EVENTS
 
 # From recordings to the name of each of their samples' events.
 Detector = Callable[[Sequence[gaze.Recording]], np.ndarray]
+SPLITS = Path(__file__).parent / "splits" / "gazecom.csv"
 RULES = {
     "threshold": functools.partial(velocity_threshold, saccade=30, pursuit=np.inf),
     "remodnav": functools.partial(remodnav, noise_factor=5, pursuit=2, pso="pso"),
@@ -59,7 +61,7 @@ def lund(folder: Path, kinds: Sequence[str]) -> dict[str, list[gaze.Recording]]:
 
 
 def gazecom(folder: Path, parts: Sequence[str]) -> list[gaze.Recording]:
-    videos = pd.read_csv(folder / "splits.csv").query("split in @parts")["stimulus"]
+    videos = pd.read_csv(SPLITS).query("split in @parts")["stimulus"]
     return [in_degrees(each) for each in gaze.read([folder / video for video in videos], even=False)]
 
 

@@ -1,6 +1,6 @@
 """Scores a relevance recipe on the given folds and on four new draws of folds by question, then on shuffled labels.
 
-usage: python benchmarks/relevance_folds.py eye_movements.csv folds.csv [RECIPE]
+usage: python benchmarks/relevance_folds.py eye_movements.csv benchmarks/splits/challenge.csv [RECIPE]
 """
 
 import sys
