@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from crf.batching import Lengths
 from crf.constraints import Bounds, allow_long_segments, bounds_by_label, forbid_transitions, limit_durations
-from crf.features import segment_features
+from crf.features import Reductions, segment_features
 from crf.potentials import Potentials
 from qlayers.masking import valid_samples
 
@@ -104,6 +104,7 @@ class SemiMarkovHead(nnx.Module):
         num_labels: the number of labels.
         max_duration: K, the longest segment in frames.
         reductions: also score each candidate segment from its `segment_features`, which take T·K·F memory.
+            Levels among them are fixed, and not learned.
         rngs: seeds the linear layers.
 
     The other arguments are those of `SemiMarkovCRF`.
@@ -119,7 +120,7 @@ class SemiMarkovHead(nnx.Module):
         num_labels: int,
         max_duration: int,
         *,
-        reductions: str | Sequence[str] | None = None,
+        reductions: Reductions | None = None,
         modes: int | Sequence[int] = 1,
         long_segments: bool | Sequence[bool] = False,
         shortest: Bounds | None = None,
@@ -131,7 +132,10 @@ class SemiMarkovHead(nnx.Module):
         self.crf = SemiMarkovCRF(
             num_labels, max_duration, modes=modes, long_segments=long_segments, **constraints, rngs=rngs
         )
-        self.reductions = reductions if reductions is None or isinstance(reductions, str) else tuple(reductions)
+        if np.iterable(reductions) and not isinstance(reductions, str):
+            self.reductions = tuple(map(_static, reductions))  # one array of names and levels would be all text
+        else:
+            self.reductions = _static(reductions)
         states, zeros = self.crf.num_states, nnx.initializers.zeros
         linear = functools.partial(nnx.Linear, in_features, states, precision="highest", rngs=rngs)
         # Random frame weights are what tells a label's modes apart at first.

@@ -120,12 +120,22 @@ def test_one_export_serves_any_batch_and_length(unchecked_shapes):
     assert_allclose([every[1, 4, 2], some[1, 1]], [reduce(x[1, 4:]), reduce(x[1, 2:])], atol=1e-6)
 
 
-def test_the_head_scores_a_segment_by_its_median_and_spread():
-    head = crf.SemiMarkovHead(2, 1, 4, reductions=["median", "iqr"], rngs=nnx.Rngs(0))
+@pytest.mark.parametrize(
+    ("reductions", "expected"),
+    [
+        (["median", "iqr"], lambda x: np.median(x[:, 0]) + 10 * iqr(x[:, 1])),
+        ([0.5, "iqr"], lambda x: np.median(x[:, 0]) + 10 * iqr(x[:, 1])),
+        (0.25, lambda x: np.quantile(x, 0.25, 0) @ [1, 10]),
+        (jnp.array([0.25, 0.25]), lambda x: np.quantile(x, 0.25, 0) @ [1, 10]),
+    ],
+    ids=["names", "mixed", "one level", "array"],
+)
+def test_the_head_scores_a_segment_by_its_quantiles(reductions, expected):
+    head = crf.SemiMarkovHead(2, 1, 4, reductions=reductions, rngs=nnx.Rngs(0))
     head.segment.kernel[...] = jnp.array([[1.0], [10]])
     x = np.random.default_rng(0).normal(size=(4, 2)).astype(np.float32)
     score = nnx.jit(lambda head: head(x).segment[0, 3, 0])(head)
-    assert_allclose(score, np.median(x[:, 0]) + 10 * iqr(x[:, 1]), rtol=1e-5)
+    assert_allclose(score, expected(x), rtol=1e-5)
 
 
 @pytest.mark.parametrize("reduction", [1.5, -0.1, np.nan, True, None, "0.5", [0.1, 0.2]], ids=str)
