@@ -1,5 +1,6 @@
 """What the columns of a table of features or of labels are for."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from crf.signals.config import SignalConfig, TableConfig
 from qlayers.files.errors import InputError
 from qlayers.files.headers import column_names, is_among
 from qlayers.files.intervals import bound_named, bounds_among
-from qlayers.files.tables import Table, flat_frame, read_table
+from qlayers.files.tables import NoHeaderError, Table, flat_frame, read_table
 from qlayers.files.text import read_head, read_text
 
 SEQUENCE_COLUMNS = ("sequence", "sequence_id", "seq_id", "seq", "id")
@@ -84,11 +85,8 @@ def read_label_table(source: Path | pd.DataFrame, config: SignalConfig, *, kind:
     bounds = [bound.column for bound in bounds_among(label_table_columns(source, own))]
     usual = ["sequence", "start", "end", "label"]
     optional = [*usual, *naming_columns(own), *label_columns(own), "labels", "confidence", *bounds]
-    try:
+    with contextlib.suppress(NoHeaderError):
         return read_table(source, kind=kind, optional=optional)
-    except InputError as error:
-        if "found no header" not in str(error):
-            raise
     return read_table(source, kind=kind, optional=usual)  # fails too, and lists fewer names
 
 

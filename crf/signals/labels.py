@@ -22,7 +22,7 @@ from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.headers import is_among
 from qlayers.files.intervals import bounds_among, painted
 from qlayers.files.messages import note, warn
-from qlayers.files.tables import NO_ROWS, Table
+from qlayers.files.tables import NoRowsError, Table
 
 BACKGROUND = "other"
 _OUTSIDE = UNKNOWN - 1
@@ -107,9 +107,7 @@ def _intervals_in(
     for file, path in paths.items():
         try:
             table = read_label_table(file, config, kind=_KIND)
-        except InputError as error:
-            if not str(error).endswith(NO_ROWS):
-                raise
+        except NoRowsError:
             nothing = Intervals(Table(file, pd.DataFrame()), [], np.zeros((0, 2)), [])  # a recording without events
             yield from ((signals[place], nothing) for place in recordings[path])
             continue

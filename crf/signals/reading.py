@@ -19,7 +19,6 @@ from crf.signals.columns import (
     feature_columns,
     known_columns,
     label_columns,
-    read_label_table,
     sequence_column,
     sequence_columns,
 )
@@ -30,7 +29,7 @@ from qlayers.files.errors import FRAME, InputError, counted, only_if, some_of
 from qlayers.files.headers import is_among, name_key
 from qlayers.files.messages import left_out, note, warn
 from qlayers.files.progress import passing_bar
-from qlayers.files.tables import NO_ROWS, Table, place_of, read_table
+from qlayers.files.tables import NoRowsError, Table, place_of, read_table
 from qlayers.files.text import composed
 
 _ROLES = ("sequence", "label", "time", "subject")
@@ -95,8 +94,8 @@ def _of_files(
         for path, file in progress:
             try:
                 tables[path] = _contents(file, config, features, trained=trained, alone=False)
-            except InputError as error:
-                if not str(error).endswith(NO_ROWS) or len(empty) + 1 == len(files):
+            except NoRowsError:
+                if len(empty) + 1 == len(files):
                     raise
                 empty.append(path)
     if empty:
@@ -201,10 +200,6 @@ def _joined(tables: Mapping[str, _Contents], config: TableConfig) -> Sequences:
             truth = label_of[signal.truth]
             signals.append(dataclasses.replace(signal, keys=keys, truth=truth, onsets=onsets, offsets=offsets))
     return Sequences(signals, next(iter(tables.values())).columns, names, bool(config.rate) or not untimed)
-
-
-def read_orders(source: Path | pd.DataFrame, config: SignalConfig) -> Orders:
-    return orders_in(read_label_table(source, config, kind="a table of orders"), config)
 
 
 def orders_in(table: Table, config: SignalConfig) -> Orders:

@@ -17,7 +17,7 @@ from qlayers.files.errors import InputError
 from qlayers.files.headers import Header
 from qlayers.files.messages import warn
 from qlayers.files.numbers import NO_NUMBER, DecimalMarks
-from qlayers.files.tables import NO_ROWS, Table, text_cells, warn_of_cut_number
+from qlayers.files.tables import NO_ROWS, NoRowsError, Table, text_cells, warn_of_cut_number
 from qlayers.files.text import MOST_ROWS, read_chunks
 
 
@@ -62,7 +62,7 @@ class LongTable:
             rows += len(part)
             refuse_rows(self.path, rows)
         if not parts:
-            raise InputError(NO_ROWS, self.path)
+            raise NoRowsError(NO_ROWS, self.path)
         marks.settle()
         return Table(self.path, pd.concat(parts))
 

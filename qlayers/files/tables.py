@@ -31,6 +31,14 @@ _TOTALS = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average", re.IGNOR
 _LIKE_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+class NoHeaderError(InputError):
+    """No line names a known column."""
+
+
+class NoRowsError(InputError):
+    """The header is all that a table holds."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Table:
     """Columns of text or of numbers, indexed by their line in the file, or by their row in a `FRAME`.
@@ -179,7 +187,7 @@ def read_table(
         if header.names[-1] in present:
             warn_of_cut_number(source.name, len(lines), lines[header.line :][-6:], header.separator)
     if cells.empty:
-        raise InputError(NO_ROWS, path)
+        raise NoRowsError(NO_ROWS, path)
     return Table(path, cells[present], header.separator, [name for name in header.names if name not in present])
 
 
@@ -199,7 +207,7 @@ def named_as_known(
     names = [known.get(name_key(name), name) for name in header.names]
     if not set(names) & set(known.values()):
         wanted, cure = ", ".join(required or optional), "Name" if path == FRAME else "Add a first line that names"
-        raise InputError(f"found no header of {kind}. {cure} its columns: {wanted}.", path)
+        raise NoHeaderError(f"found no header of {kind}. {cure} its columns: {wanted}.", path)
     if missing := [name for name in required if name not in names]:
         needed = f"column{only_if(missing[1:], 's')} {', '.join(missing)}"
         cure = "Add what is missing, or correct the header."

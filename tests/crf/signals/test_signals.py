@@ -8,8 +8,9 @@ from numpy.testing import assert_array_equal
 
 from crf import signals
 from crf.cli import apply_scrf, train_scrf
+from crf.signals.columns import read_label_table
 from crf.signals.config import SignalConfig
-from crf.signals.reading import read_orders, read_sequences
+from crf.signals.reading import orders_in, read_sequences
 from qlayers import InputError
 from qlayers.runs.planning import plan_job
 
@@ -130,13 +131,16 @@ def test_one_row_without_a_label_is_not_rounded_away():
 
 
 def test_orders_by_row_and_by_sequence_are_the_same():
+    def read_orders(name):
+        return orders_in(read_label_table(Path(name), SignalConfig(), kind="a table of orders"), SignalConfig())
+
     Path("long.csv").write_text("sequence,label\na,x\nb,y\na,x\na,z\n")
     Path("wide.csv").write_text("ID;Labels\na;x, x  z\nb;y\n")
     for name in ("long.csv", "wide.csv"):
-        assert read_orders(Path(name), SignalConfig()) == {"a": ["x", "x", "z"], "b": ["y"]}
+        assert read_orders(name) == {"a": ["x", "x", "z"], "b": ["y"]}
     Path("wide.csv").write_text("sequence,label\na,x x z\nb,y\n")
     with pytest.raises(InputError, match="name the column labels"):
-        read_orders(Path("wide.csv"), SignalConfig())
+        read_orders("wide.csv")
 
 
 def test_dates_are_unix_seconds_and_a_row_does_not_last_through_a_pause():
