@@ -14,7 +14,6 @@ from qlayers.gaze.recording import Recording
 from qlayers.gaze.spacing import refuse_long_gaps
 
 FILE_NAME = re.compile(r"(?P<subject>[^.].*?)\.asc_\d+_(?P<stimulus>.+)\.txt", re.IGNORECASE)
-NAME_PATTERN = "<subject>.asc_<n>_<video>.txt"
 RATE = 30.0
 _COLUMNS = ("frame", *BOTH_EYES[:3], "left_event", *BOTH_EYES[3:], "right_event")
 _EVENTS = {-1: None, 0: "blink", 1: "fixation", 2: "saccade"}

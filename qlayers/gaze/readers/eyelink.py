@@ -15,9 +15,9 @@ from qlayers.files.text import read_chunks, read_head
 from qlayers.gaze.clock import measured_rate
 from qlayers.gaze.labels import EVENTS, TRACKER, UNKNOWN, of_either_eye
 from qlayers.gaze.names import CHANNELS
-from qlayers.gaze.readers.clocks import spread_repeats
 from qlayers.gaze.readers.edf import edf_chunks
 from qlayers.gaze.readers.eyelink_lines import ASC_EVENTS, AscBlock, AscParser
+from qlayers.gaze.readers.row_times import spread_repeats
 from qlayers.gaze.readers.sitting import Block, Sitting, mask_lost, with_events
 from qlayers.gaze.recording import Exported
 

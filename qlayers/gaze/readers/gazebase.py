@@ -12,14 +12,13 @@ from qlayers.files.tables import named_as_known
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER, coded_events
 from qlayers.gaze.names import BOTH_EYES
-from qlayers.gaze.readers.clocks import data_set_clock
+from qlayers.gaze.readers.row_times import data_set_clock
 from qlayers.gaze.recording import Exported, Recording
 
 # A round is a visit of two sessions, and so a day.
 FILE_NAME = re.compile(
     r"S_(?P<day>\d)(?P<subject>\d{3})_S(?P<session>\d)_(?P<stimulus>\w+)\.csv(\.[gx]z)?", re.IGNORECASE
 )
-NAME_PATTERN = "S_<round><subject>_S<session>_<task>.csv"
 _COLUMNS = ("n", "x", "y", "val", "dP", "lab")
 _SACCADE, _BLINK = 2, -1
 _EVENTS = {0: None, 1: "fixation", _SACCADE: "saccade", _BLINK: "blink"}

@@ -13,12 +13,11 @@ from qlayers.files.long_tables import LongTable
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import coded_events
 from qlayers.gaze.names import MEAN_GAZE
-from qlayers.gaze.readers.clocks import data_set_clock
+from qlayers.gaze.readers.row_times import data_set_clock
 from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import SIZES
 
 FILE_NAME = re.compile(r"(?P<subject>[^._][^_]*)_(?P<stimulus>.+)\.arff(\.[gx]z)?", re.IGNORECASE)
-NAME_PATTERN = "<subject>_<video>.arff"
 _NUMBERS = ("time", *MEAN_GAZE, "confidence")
 _OWN_SCREEN = dict(zip(SIZES, (1280, 720, 400, 225, 450), strict=True))
 _EVENTS = {0: None, 1: "fixation", 2: "saccade", 3: "pursuit", 4: "noise"}

@@ -17,7 +17,6 @@ from qlayers.gaze.recording import Recording
 from qlayers.gaze.screen import Screen
 
 FILE_NAME = re.compile(r"(?P<subject>[^._][^_]*)_(?P<stimulus>.+)_labelled_(?P<coder>.+)\.mat", re.IGNORECASE)
-NAME_PATTERN = "<subject>_<stimulus>_labelled_<coder>.mat"
 _PLAIN, _COMPRESSED = 14, 15  # the types of a MAT file's variables
 _EVENTS = {0: None, 1: "fixation", 2: "saccade", 3: "pso", 4: "pursuit", 5: "blink", 6: None}
 

@@ -15,8 +15,8 @@ from qlayers.files.text import composed
 from qlayers.gaze.clock import median_rate
 from qlayers.gaze.labels import TRACKER, of_either_eye, worded_events
 from qlayers.gaze.names import CHANNELS, LABELS
-from qlayers.gaze.readers.clocks import Clock, Timed
 from qlayers.gaze.readers.eyes import side_by_side
+from qlayers.gaze.readers.row_times import Clock, Timed
 from qlayers.gaze.readers.sitting import Block, Sitting, mask_lost, with_events
 from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import DEGREES, SIZES
