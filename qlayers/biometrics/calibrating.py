@@ -49,9 +49,11 @@ def calibrate(
     note(trained.heading)
     if "calibration" in trained.metrics:
         raise InputError("this run is calibrated already. Give the one that it was made from.", "--model")
-    _refuse_occupied(folder, trained.path, overwrite)
-    reading, source = revised(trained.config, config, settings), RunFolder(trained.path)
-    sources = given_sources(data)
+    source = RunFolder(trained.path)
+    if folder.path.resolve() == source.path.resolve() or source.owns(folder.path):
+        raise InputError("this is the model itself, which its galleries need. Give another --out.", folder.path)
+    folder.refuse_taken(overwrite=overwrite, flags="--overwrite")
+    reading, sources = revised(trained.config, config, settings), given_sources(data)
     dataset = read_given(sources, reading, labelled=True, cached=True)
     require_subjects(dataset)
     for file in (*sources, *(dataset.locate(each.path) for each in dataset.recordings)):
@@ -70,7 +72,7 @@ def calibrate(
     own = {"format_version": FORMAT_VERSION, "simulated": folder.simulated, "data_hash": "calibrated"}
     record = source.record().model_copy(update=own)
     with folder.locked():
-        _refuse_occupied(folder, trained.path, overwrite)
+        folder.refuse_taken(overwrite=overwrite, flags="--overwrite")  # it may have been taken meanwhile
         folder.begin(trained.config.model_copy(update=sections), record)
         folder.write_table("history.csv", history)
         model.save(folder)
@@ -79,11 +81,3 @@ def calibrate(
     for line in VerificationTask.summary(metrics):
         log.info("%s", line)
     return BiometricsTask.load(folder.path)
-
-
-def _refuse_occupied(folder: RunFolder, source: Path, overwrite: bool) -> None:
-    if folder.path.resolve() == source.resolve() or RunFolder(source).owns(folder.path):
-        raise InputError("this is the model itself, which its galleries need. Give another --out.", folder.path)
-    if not folder.is_free and not (overwrite and folder.holds_run):
-        cure = "Give another --out, or add --overwrite." if folder.holds_run else "Give a new folder as --out."
-        raise InputError(f"this is taken. {cure}", folder.path)

@@ -109,6 +109,14 @@ class RunFolder:
             with self.locked():
                 pass
 
+    def refuse_taken(self, *, overwrite: bool, flags: str) -> None:
+        """Before a new run. `flags` are those with which the command accepts a folder that holds a run."""
+        if self.holds_run:
+            if not overwrite:
+                raise InputError(f"this folder holds a run already. Give another --out, or add {flags}.", self.path)
+        elif not self.is_free:
+            raise InputError("this is taken, and is not a run folder. Give a new or empty folder as --out.", self.path)
+
     def refuse_links(self) -> None:
         """Before going on with a run. The user's own files beside it may be links."""
         for entry in self._entries():

@@ -70,7 +70,7 @@ def plan_job(
         folder.refuse_links()
         refuse_other_config(config, folder)
     else:
-        _refuse_occupied(folder, overwrite)
+        folder.refuse_taken(overwrite=overwrite, flags="--resume or --overwrite")
     for source in (*(data if isinstance(data, list | tuple) else [data]), table):
         if overwrite and isinstance(source, str | Path) and folder.owns(Path(source)):
             raise InputError("--overwrite would replace this input. Copy it out of the run folder first.", source)
@@ -91,14 +91,3 @@ def _holds_the_same(folder: RunFolder, config: Config, sources: dict[str, Any]) 
         return False
     stored = folder.record().model_dump(include=set(sources))
     return stored == sources and resolve_config(type(config), folder.config_file, {}) == config
-
-
-def _refuse_occupied(folder: RunFolder, overwrite: bool) -> None:
-    if folder.holds_run:
-        if not overwrite:
-            raise InputError(
-                "this folder holds a run already. Give another --out, or add --resume or --overwrite.",
-                folder.path,
-            )
-    elif not folder.is_free:
-        raise InputError("this exists and is not a run folder. Give a new or empty folder as --out.", folder.path)
