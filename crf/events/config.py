@@ -2,13 +2,12 @@
 
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from crf.segmenting.config import SegmentingConfig
-from qlayers.files.paths import given_path
 from qlayers.files.sections import Section
 from qlayers.gaze.settings import GazeSettings
-from qlayers.runs.config import IN_MEMORY
+from qlayers.runs.config import LabelsPath
 
 _ALL_SCALES = 6
 
@@ -16,13 +15,8 @@ _ALL_SCALES = 6
 class LabelsConfig(Section):
     coder: str = ""
     """Whose labels count: final, 1 or 2 in GazeCom; RA or MN in Lund; or tracker (default: final, RA or tracker)."""
-    intervals: str = ""
+    intervals: LabelsPath = ""
     """A table of your own labels, with a row for each event: onset, duration, trial_type and the recording's path."""
-
-    @field_validator("intervals")
-    @classmethod
-    def _is_found_on_resuming(cls, file: str) -> str:
-        return file if file in ("", IN_MEMORY) else str(given_path(file, "--labels.intervals").absolute())
 
 
 class InputsConfig(Section):

@@ -9,12 +9,10 @@ from crf.events.corpus import gaze_corpus
 from crf.events.front import GazeFront
 from crf.events.simulator import simulate_events
 from crf.segmenting.task import Corpus, SegmentingTask
-from qlayers.files.errors import InputError
 from qlayers.files.messages import note
 from qlayers.gaze.loading.description import describe, show
 from qlayers.gaze.loading.given import read_given
 from qlayers.gaze.recording import Dataset
-from qlayers.runs.config import IN_MEMORY
 
 
 class EventsTask(SegmentingTask[EventsConfig]):
@@ -34,10 +32,7 @@ class EventsTask(SegmentingTask[EventsConfig]):
         show(data, picture)
 
     def corpus_of(self, data: Dataset) -> Corpus:
-        file = self.config.labels.intervals
-        if file == IN_MEMORY and "labels.intervals" not in self.job.frames:
-            raise InputError("this run had its labels from memory. Give the same table again.", "labels.intervals")
-        return gaze_corpus(data, self.job.splits, self.config, self.job.frames.get("labels.intervals", file or None))
+        return gaze_corpus(data, self.job.splits, self.config, self.job.table("labels.intervals"))
 
 
 train, check, load = EventsTask.train, EventsTask.check, EventsTask.load

@@ -2,8 +2,9 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from qlayers.files.paths import given_path
 from qlayers.files.sections import Section, as_list
 
 IN_MEMORY = "(in memory)"  # stands in a config for a DataFrame
@@ -12,6 +13,14 @@ Precision = Annotated[
     Literal["float32", "bfloat16"],
     Field(description="What the convolutions compute in: float32, or bfloat16 for a GPU or TPU. All else is float32."),
 ]
+
+
+def _from_any_folder(path: str, info: ValidationInfo) -> str:
+    return path if path in ("", IN_MEMORY) else str(given_path(path, f"--labels.{info.field_name}").absolute())
+
+
+# A field of `[labels]` that names a table. It is stored absolute, so that a run resumes from any folder.
+LabelsPath = Annotated[str, AfterValidator(_from_any_folder)]
 
 
 class TrainingConfig(Section):

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import dataclasses
+import operator
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,9 +13,11 @@ from typing import Any, Generic, Literal, Self
 import pandas as pd
 
 from qlayers.files.errors import InputError
+from qlayers.files.sections import flag_of
 from qlayers.files.tables import place_of
 from qlayers.files.text import read_text, write_text
 from qlayers.runs import hosts
+from qlayers.runs.config import IN_MEMORY
 from qlayers.runs.devices import describe_device
 from qlayers.runs.folder import BusyError, Record, RunFolder
 from qlayers.runs.recipes import Config
@@ -46,6 +49,14 @@ class Job(Generic[Config]):
     def heading(self) -> list[str]:
         data = "simulated (no --data was given)" if self.data is None else place_of(self.data) or "in memory"
         return [describe_device(), f"Recipe: {self.recipe}", f"Data: {data}"]
+
+    def table(self, field: str) -> Path | pd.DataFrame | None:
+        """What was given for one of the config's `table_fields`."""
+        if (path := operator.attrgetter(field)(self.config)) != IN_MEMORY:
+            return Path(path) if path else None
+        if field not in self.frames:
+            raise InputError("these labels were a DataFrame. Give it again, in settings.", flag_of(field))
+        return self.frames[field]
 
     def start(self, data: Iterable[tuple[str, bytes]], split: pd.DataFrame) -> None:
         """Locks the folder. Writes the config and the split, or makes sure that a resumed run has the same.

@@ -15,6 +15,7 @@ from crf.cli import apply_scrf, train_scrf
 from crf.events.intervals import CODER, with_intervals
 from qlayers import InputError, InputWarning
 from qlayers.gaze.recording import Dataset
+from qlayers.runs.config import IN_MEMORY
 from tests.crf.events.test_ready_detector import people, recording, staircase, true_names, write_csv
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -57,6 +58,13 @@ def test_intervals_label_the_samples_from_their_onset_until_their_end():
     ]:
         with pytest.raises(InputError, match=said):
             with_intervals(Dataset(files, None), wrong)
+
+
+def test_labels_from_memory_are_read_and_a_stored_config_asks_for_them_again():
+    gaze = recording(staircase())
+    assert "8 events of the DataFrame" in events.check(data=gaze, settings={"labels.intervals": FIXATIONS})
+    with pytest.raises(InputError, match=r"--labels\.intervals: these labels were a DataFrame"):
+        events.check(data=gaze, settings={"labels.intervals": IN_MEMORY})
 
 
 def test_the_command_scores_a_coding_of_fixations_alone(capsys):
