@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from qlayers import gaze
 from qlayers.files.errors import InputError, InputWarning
+from qlayers.files.messages import noting
 from qlayers.gaze.channels import column, in_degrees
 from qlayers.gaze.labels import EVENTS
 
@@ -253,3 +254,18 @@ def test_real_bids_agrees_with_its_text(real_data):
     assert (recording.rate, recording.subject, recording.session, recording.channels[0]) == (10, "EP10", "01", "left_x")
     assert_allclose(recording.samples, raw[:, 1:], rtol=1e-6)
     assert events_of(recording)[1:4] == ["", "blink", "fixation"] and recording.in_saccade[[21, 36]].all()
+
+
+@pytest.mark.parametrize(
+    ("header", "warns"),
+    [
+        ("RecordingTimestamp,GazePoint X (ADCS px),GazePointX (MCSpx),GazePointY (MCSpx)", True),
+        ("Recording timestamp,Gaze Point X (ADCSpx),Gaze Point X (MCSpx),Gaze Point Y (MCSpx)", True),
+        ("Recording timestamp,Other,Gaze point X [MCS px],Gaze point Y [MCS px]", False),  # glasses
+    ],
+)
+def test_falling_back_on_the_medias_positions_gets_a_warning(header, warns, in_tmp_path):
+    Path("a.csv").write_text(header + "\n" + "".join(f"{10 * row},900,{row},5\n" for row in range(30)))
+    with noting(quiet=True) as said:
+        gaze.read("a.csv")
+    assert ["media's corner" in each for each in said] == [True] * warns
