@@ -4,6 +4,8 @@ import numpy as np
 import scipy  # loads scipy.signal on first use
 from jaxtyping import Bool, Complex, Float
 
+from qlayers.gaze.clock import nearest_rows
+
 Trace = Complex[np.ndarray, " _samples"]  # x + iy, in degrees
 
 LOWEST_RATE = 30
@@ -54,7 +56,7 @@ def between_samples(samples: Trace, places: Float[np.ndarray, " N"], count: int)
     """Each of `count` frames on the line between two samples, or at the nearer if the other is missing."""
     frames = np.arange(count)
     line = np.interp(frames, places, samples)
-    return np.where(np.isfinite(line), line, samples[np.searchsorted((places[:-1] + places[1:]) / 2, frames)])
+    return np.where(np.isfinite(line), line, samples[nearest_rows(places, frames)])
 
 
 def _noise(count: int, rate: float, rng: np.random.Generator) -> Trace:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 
 RATES = (5, 5000)
 _ALIKE = 0.02  # one tracker's rates differ by less, from one recording to the next
@@ -86,6 +86,11 @@ def astray(
     bursts = np.append(0, np.cumsum(np.diff(seconds) * rate >= _HURRIED))
     waited = np.bincount(bursts)[bursts] - 1
     return errors > waited + np.repeat(waited[firsts], np.diff(firsts, append=len(seconds)))
+
+
+def nearest_rows(seconds: Real[np.ndarray, " T"], wanted: Real[np.ndarray, " N"]) -> Int[np.ndarray, " N"]:
+    """For each wanted time, the row that is closest to it, or the earlier of two. `seconds` rise."""
+    return np.searchsorted((seconds[:-1] + seconds[1:]) / 2, wanted)
 
 
 def is_timer(step: float) -> bool:

@@ -36,15 +36,15 @@ def find_events(recording: Recording) -> Events:
     known = np.isfinite(np.diff(position, axis=0)).all(1)
     if recording.in_saccade is not None:
         moving = known & (recording.in_saccade[:-1] | recording.in_saccade[1:])
-        fixations = _runs(known & ~moving)
+        fixations = true_spans(known & ~moving)
     else:
         moving = known & (np.hypot(*velocity.T) > THRESHOLD)
-        for first, last in _runs(moving):
+        for first, last in true_spans(moving):
             moving[first:last] = np.hypot(*(position[last] - position[first])) >= SMALLEST_SACCADE
-        fixations = _runs(known & ~moving)
+        fixations = true_spans(known & ~moving)
         fixations = fixations[np.diff(fixations)[:, 0] >= SHORTEST_FIXATION * recording.rate - 1e-9]
     # A jump into or out of a gap is the eyelid's, or has lost a part.
-    saccades, beside = _runs(moving), np.pad(known, 1)
+    saccades, beside = true_spans(moving), np.pad(known, 1)
     whole = beside[saccades[:, 0]] & beside[saccades[:, 1] + 1]
     return Events(position, velocity, recording.rate, fixations, saccades[whole])
 
@@ -62,5 +62,6 @@ def derivative(values: Float[np.ndarray, "T 2"], rate: float) -> Float[np.ndarra
     return np.where(np.isnan(smooth), steps, smooth)
 
 
-def _runs(steps: Bool[np.ndarray, " steps"]) -> Int[np.ndarray, "runs 2"]:
-    return np.flatnonzero(np.diff(np.pad(steps, 1))).reshape(-1, 2)
+def true_spans(flags: Bool[np.ndarray, " N"]) -> Int[np.ndarray, "spans 2"]:
+    """Where each run of True begins, and the place after its last."""
+    return np.flatnonzero(np.diff(np.pad(flags, 1))).reshape(-1, 2)

@@ -12,7 +12,7 @@ from qlayers.files.messages import note
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.sections import Section, as_list, field_name, flag_of, flatten
 from qlayers.files.settings_files import Fields, flag_fields, read_toml, validated
-from qlayers.gaze.names import CHANNELS, EVENTS
+from qlayers.gaze.names import CHANNELS, EVENTS, EYES
 from qlayers.gaze.patterns import message_pattern, name_pattern
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -145,7 +145,7 @@ class ColumnsConfig(_Words):
 
     @model_validator(mode="after")
     def _positions_are_pairs(self) -> Self:
-        for eye in ("", "left_", "right_"):
+        for eye in EYES:
             if bool(getattr(self, f"{eye}x")) != bool(getattr(self, f"{eye}y")):
                 raise ValueError(f"{eye}x and {eye}y go together, so set both")
         names = [name.casefold() for role in ("time", *CHANNELS) if (name := getattr(self, role))]

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import warn
-from qlayers.gaze.clock import astray, ticks_of_rows
+from qlayers.gaze.clock import astray, nearest_rows, ticks_of_rows
 from qlayers.gaze.labels import UNKNOWN
 from qlayers.gaze.recording import Recording
 
@@ -118,7 +118,7 @@ def nearest_to_ticks(
     spaced = dataclasses.replace(recording, first=first, times=None)
     if len(ticks) == len(seconds) and np.abs(ticks - seconds).max() < 1e-6:
         return dataclasses.replace(spaced, origin=origin), collections.Counter()
-    nearest = np.searchsorted((seconds[:-1] + seconds[1:]) / 2, ticks)
+    nearest = nearest_rows(seconds, ticks)
     in_gap = np.abs(seconds[nearest] - ticks) > max(_JITTER, 0.75 / rate)
     for since, until in ticks.searchsorted(seconds[resumes[:, None] + (-1, 0)] + np.array([0.6, -0.6]) / rate):
         in_gap[since:until] = True

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from qlayers.gaze.channels import column
+from qlayers.gaze.names import eyes_among
 from qlayers.gaze.recording import Recording
 
 _Signal = Float[np.ndarray, " T"]
@@ -34,7 +35,7 @@ def lags_at(rate: float) -> tuple[int, int, int]:
 
 def motion(recording: Recording) -> Motion:
     """Which channels there are depends only on the names of the recording's, so every recording gives the same."""
-    eyes = [eye for eye in ("", "left_", "right_") if {f"{eye}x", f"{eye}y"} <= set(recording.channels)]
+    eyes = eyes_among(recording.channels)
     gaze = {f"{eye}{axis}": column(recording, f"{eye}{axis}") for eye in eyes for axis in "xy"}
     pupils = {name: _log(column(recording, name)) for name in recording.channels if name.endswith("pupil")}
     both = {"left_", "right_"} <= set(eyes)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qlayers.files.text import replacing
+from qlayers.gaze.events import true_spans
 from qlayers.gaze.recording import Dataset, Recording, is_simulated
 from qlayers.gaze.spacing import evenly_spaced
 
@@ -46,7 +47,7 @@ def _draw(axes: Axes, recording: Recording) -> None:
             name = part.channels[index]
             axes.plot(part.seconds, values, color=_COLOURS[name], lw=0.8, label=name.replace("_", " "))
     lost = np.isnan(part.samples[:, positions]).all(1)
-    spans = np.flatnonzero(np.diff(np.pad(lost, 1))).reshape(-1, 2) / part.rate + part.start
+    spans = true_spans(lost) / part.rate + part.start
     bars = [(since, until - since) for since, until in spans]
     axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform(), color="0.88", zorder=0)
     labels = [name for name in (recording.subject, recording.stimulus, recording.session) if name]

@@ -9,6 +9,7 @@ import pandas as pd
 from qlayers.files.errors import some_of
 from qlayers.files.headers import Header, guess_header
 from qlayers.gaze.clock import RATES
+from qlayers.gaze.names import eyes_among
 from qlayers.gaze.settings import PER_SECOND
 
 _NO_GAZE = {"origin", "head", "target", "tar", "mouse", "fixation", "acc", "gyro", "size", "diameter"}
@@ -47,7 +48,7 @@ def _guesses(names: list[str]) -> dict[str, str]:
             guesses.setdefault("time", name)
         elif name.casefold() in ("eye", "trial", "subject", "stimulus"):
             guesses[name.casefold()] = name
-    paired = [eye for eye in ("", "left_", "right_") if {f"{eye}x", f"{eye}y"} <= guesses.keys()]
+    paired = eyes_among(guesses)
     return {role: name for role, name in guesses.items() if role[-1] not in "xyz" or role[:-1] in paired}
 
 

@@ -15,7 +15,7 @@ from qlayers.files.headers import Header, find_rows
 from qlayers.files.long_tables import LongTable
 from qlayers.files.messages import warn
 from qlayers.files.text import read_head, read_text
-from qlayers.gaze.clock import RATES
+from qlayers.gaze.clock import RATES, nearest_rows
 from qlayers.gaze.readers.rows import Rows
 from qlayers.gaze.readers.sitting import Sitting
 from qlayers.gaze.screen import UNKNOWN_UNITS
@@ -223,7 +223,7 @@ def _joined(rows: Rows, other: Rows) -> Rows:
     cells = other.cells.drop(columns="time").reset_index(drop=True)
     if not np.array_equal(times, own):
         other.sitting("")  # refuses times that fall
-        nearest = np.searchsorted((own[:-1] + own[1:]) / 2, times)
+        nearest = nearest_rows(own, times)
         cells = cells.reindex(np.where(np.abs(own[nearest] - times) <= np.median(np.diff(own)), nearest, -1))
         warn(f"{Path(other.source).name} has other times than the first eye, and was moved to those.")
     joined = pd.concat([rows.cells, cells.set_axis(rows.cells.index)], axis=1)

@@ -17,7 +17,8 @@ from qlayers.files.messages import left_out, warn
 from qlayers.files.numbers import NO_NUMBER, DecimalMarks
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER
-from qlayers.gaze.readers.roles import ADDED, EYES, among, mask_missing, named_columns, with_event_codes
+from qlayers.gaze.names import EYES
+from qlayers.gaze.readers.roles import ADDED, among, mask_missing, named_columns, with_event_codes
 from qlayers.gaze.readers.rows import TEXT_COLUMNS, Rows
 from qlayers.gaze.settings import ColumnsConfig
 

@@ -13,11 +13,10 @@ from qlayers.files.long_tables import LongTable
 from qlayers.files.messages import warn
 from qlayers.files.numbers import NO_NUMBER, seconds_of_dates
 from qlayers.files.text import composed, read_head
-from qlayers.gaze.names import CHANNELS
+from qlayers.gaze.names import CHANNELS, EYES
 from qlayers.gaze.readers.layouts import read_roles
 from qlayers.gaze.readers.roles import (
     ADDED,
-    EYES,
     among,
     code_of,
     mask_missing,

@@ -9,10 +9,9 @@ import pandas as pd
 from qlayers.files.errors import InputError, only_if, some_of, suggestion
 from qlayers.files.sections import flag_of
 from qlayers.files.text import composed
-from qlayers.gaze.names import LABELS
+from qlayers.gaze.names import EYES, LABELS
 from qlayers.gaze.settings import ColumnsConfig
 
-EYES = ("", "left_", "right_")
 ADDED = ("trial", *LABELS, "message", "event")  # what the user may name in any table
 
 

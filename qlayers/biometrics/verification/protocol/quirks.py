@@ -13,6 +13,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from qlayers.biometrics.verification.protocol.windows import flickered
 from qlayers.gaze.channels import mean_gaze
+from qlayers.gaze.names import eyes_among
 from qlayers.gaze.recording import Recording
 
 Positions = Float[np.ndarray, "T eyes 2"]
@@ -38,7 +39,7 @@ def _typical_step(windows: Sequence[Recording]) -> float:
 
 
 def _with_quirk(gaze: Recording, quirk: Quirk, strength: float, step: float, rng: np.random.Generator) -> Recording:
-    eyes = [eye for eye in ("", "left_", "right_") if {f"{eye}x", f"{eye}y"} <= set(gaze.channels)]
+    eyes = eyes_among(gaze.channels)
     columns = [[gaze.channels.index(f"{eye}{axis}") for axis in "xy"] for eye in eyes]
     samples = gaze.samples.copy()
     samples[:, columns] = quirk.change(samples[:, columns], strength, step, rng)
