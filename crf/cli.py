@@ -26,14 +26,26 @@ _OPTIONS = (
 def train_scrf(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(
         "train_scrf",
-        "Trains a segmental CRF and writes a report: on gaze events (--config events), on any tables of features "
-        "(--config signal), or on the relevance of titles in the eye movement challenge. Without --config it picks by "
-        "the data. Each task has its own config fields: see --config events --help.",
-        "--config events --data gazecom/",
+        "Trains a model that cuts sequences into labelled segments, tests it on held-out data, and writes a report. "
+        "The model is a segmental conditional random field (CRF). It learns gaze events from your labels (--config "
+        "events), the segments of any other signal (--config signal), or which titles are relevant to a reader in the "
+        "eye movement challenge (--config relevance). Without --config, the data decides. Each task has its own "
+        "settings: see --config signal --help. To find gaze events without training, use apply_scrf.",
+        "--config events --data gazecom/ --out runs/events",
+        {
+            "tune the built-in gaze event detector on a few minutes of your own labels": (
+                "--config events-tuned --data gaze/ --labels.intervals mine.csv --out runs/mine"
+            ),
+            "see what is read from a table of another signal, without training": (
+                "--config signal --data table.csv --check"
+            ),
+        },
     )
     with exit_statuses(parser.prog):
-        task = task_to_train(hyphenated(arguments))
-    training_command(parser, arguments, package_of(task), TASKS[task], recipes=all_recipes())
+        words = hyphenated(arguments)
+        task = "events" if words in (["-h"], ["--help"]) else task_to_train(words)
+    usual_first = sorted(all_recipes(), key=lambda name: (name.partition("-")[0] not in TASKS, name))
+    training_command(parser, arguments, package_of(task), TASKS[task], recipes=usual_first)
 
 
 def apply_scrf(arguments: Sequence[str] | None = None) -> None:
@@ -57,42 +69,57 @@ def apply_scrf(arguments: Sequence[str] | None = None) -> None:
 def _apply_parser() -> Parser:
     parser = Parser(
         "apply_scrf",
-        "Finds gaze events, with no training. With --model it applies a model of your own: to find gaze events, "
-        "segment a table, or label the titles of new assignments.",
+        "Finds fixations, saccades, smooth pursuit, post-saccadic oscillations (pso) and blinks in eye-tracking "
+        "recordings, and writes a table of them. It needs no training: a trained detector comes with it. With --model "
+        "it applies your own model from train_scrf instead, to gaze, to another signal, or to the eye movement "
+        "challenge's table.",
         "--data trial.asc --out events.tsv",
+        {
+            "a folder of trials on still images, with a report to check them by eye": (
+                "--data gaze/ --out events.tsv --leave-out pursuit --report report.html"
+            ),
+            "fixations by area of interest": "--data gaze/ --out events.tsv --areas areas.csv --areas-out by-area.csv",
+            "your own model": "--model runs/mine --data new.csv --out segments.csv",
+        },
     )
     add = parser.add_argument
-    add("--model", metavar="DIR", help="a run folder of train_scrf (default: the ready detector of gaze events)")
-    data_help = "recordings, folders or manifests; or tables of the kind that the model was trained on"
-    add("--data", metavar="PATH", nargs="+", action="extend", required=True, help=data_help)
-    add(
-        "--out", metavar="FILE", required=True, help="the .csv or .tsv to write, with a row per event, segment or title"
-    )
-    add("--per-sample", action="store_true", help="write a row per sample, not per event or segment")
-    add("--order", metavar="FILE", help="align a table's sequences to these orders of labels")
-    add("--use", metavar="NAME", help="which model of a relevance study to use (default: its main one)")
-    add("--overwrite", action="store_true", help="replace --out even if it is not an earlier result")
-    add_progress_flag(parser)
-    add = parser.add_argument_group("gaze events").add_argument
     listed: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    add("--leave-out", metavar="LABEL", **listed, help="labels that cannot occur, such as pursuit on still images")
-    add("--shortest", metavar="LABEL=TIME", **listed, help="least durations, such as fixation=60ms or saccade=0.01")
-    add("--report", metavar="FILE", help="write this .html, with each recording's quality, traces and scanpath")
-    add("--areas", metavar="FILE", help="a table of rectangles: stimulus, area, left, top, right, bottom")
-    add("--areas-out", metavar="FILE", help="the .csv or .tsv to write, with measures by trial and area")
-    add("--score", action="store_true", help="write to --out how well the model agrees with your own labels")
-    add("--labels.intervals", dest="intervals", metavar="FILE", help="those labels: onset, duration, trial_type, path")
-    add("--labels.coder", dest="coder", metavar="NAME", help="or else whose labels in the recordings count")
+    data_help = "recordings, folders of them, or manifests (CSV files that list them); for another signal, its tables"
+    add("--data", metavar="PATH", **listed, required=True, help=data_help)
+    add("--out", metavar="FILE", required=True, help="the .csv or .tsv to write, with a row per event or segment")
+    add("--model", metavar="DIR", help="the folder that train_scrf wrote (default: the built-in gaze event detector)")
+    add("--per-sample", action="store_true", help="write a row per sample, not per event or segment")
+    add("--overwrite", action="store_true", help="replace --out even if this command did not write it")
+    add_progress_flag(parser)
+
+    add = parser.add_argument_group("gaze events").add_argument
+    add("--leave-out", metavar="LABEL", **listed, help="events that cannot occur, such as pursuit on still images")
+    add("--shortest", metavar="LABEL=TIME", **listed, help="minimum durations, such as fixation=60ms saccade=10ms")
+    add("--report", metavar="FILE", help="write this .html, with each recording's data quality, traces and scanpath")
+    add("--areas", metavar="FILE", help="a table of areas of interest: stimulus, area, left, top, right, bottom")
+    add("--areas-out", metavar="FILE", help="the .csv or .tsv to write, with fixation measures by trial and area")
+
+    add = parser.add_argument_group("comparing gaze events with your own labels").add_argument
+    add("--score", action="store_true", help="write the agreement (F1 and kappa) to --out, in place of the events")
+    intervals_help = "a table of your labels, with a row per event: onset, duration, trial_type, path"
+    add("--labels.intervals", dest="intervals", metavar="FILE", help=intervals_help)
+    add("--labels.coder", dest="coder", metavar="NAME", help="for labels inside the recordings: whose, such as tracker")
+
+    add = parser.add_argument_group("other models").add_argument
+    add("--order", metavar="FILE", help="for a signal: each sequence's known order of labels, to find their boundaries")
+    add(
+        "--use", metavar="NAME", help="for a relevance run with several models: which, such as 9NLT (default: the main)"
+    )
     add_reading_flags(parser, GazeSettings)
     return parser
 
 
 def _refuse_clashes(parsed: argparse.Namespace, name: str) -> None:
     if parsed.score and name != "events":
-        raise InputError(f"this is not for a model of the task {name}. Leave it out.", "--score")
+        raise InputError(f"this is only for gaze events, and the model's task is {name}. Leave it out.", "--score")
     if (parsed.intervals or parsed.coder) and not parsed.score:
         cure = "Add --score, or leave them out." if name == "events" else "Only gaze has --score, so leave them out."
-        raise InputError(f"labels are for scoring. {cure}")
+        raise InputError(f"--labels.intervals and --labels.coder are for scoring. {cure}")
 
 
 def _options_for(function: Callable, name: str, parsed: argparse.Namespace) -> dict[str, Any]:
@@ -103,10 +130,10 @@ def _options_for(function: Callable, name: str, parsed: argparse.Namespace) -> d
     given = {option: flags[option] for option in _OPTIONS if flags[option] not in (None, False)}
     for option in (option for option in given if option not in taken):
         field = next(iter(settings)) if option == "settings" else option
-        meant = "--score" if parsed.score else f"a model of the task {name}"
+        meant = "--score" if parsed.score else "gaze events" if name == "events" else f"a {name} model"
         raise InputError(f"this is not for {meant}. Leave it out.", flag_of(field))
     if len(parsed.data) > 1 and name != "signal" and not issubclass(TASKS[name], GazeSettings):
-        raise InputError(f"a model of the task {name} takes one table. Join them, or give one at a time.", "--data")
+        raise InputError(f"a {name} model takes one table. Join them, or give one at a time.", "--data")
     return given | {"data": parsed.data if len(parsed.data) > 1 else parsed.data[0]}
 
 

@@ -66,7 +66,7 @@ def _task_in(recipe: Path) -> str | None:
     if (task := str(fields["task"]).casefold()) not in TASKS:
         cure = "Use train_biometrics or apply_biometrics." if task == "biometrics" else suggestion(task, TASKS)
         raise InputError(
-            f"task is {fields['task']!r}, which this command lacks. {cure}", recipe, line_of(recipe, "task")
+            f"task is {fields['task']!r}, which is not one of this command's. {cure}", recipe, line_of(recipe, "task")
         )
     return task
 

@@ -62,8 +62,7 @@ def _help(command: Callable[[Sequence[str]], None], *words: str) -> str:
     """Without the groups of config fields, which have tables."""
     with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
         command([*words, "--help"])
-    groups = printed.getvalue().strip().split("\n\n")
-    return "\n\n".join(group for group in groups if not re.search(r"^  --\w+\.\w", group, re.MULTILINE))
+    return printed.getvalue().partition("\nsettings:\n")[0].strip()
 
 
 def _fields(section: type[Section], left_out: Iterable[str] = ()) -> str:

@@ -76,6 +76,18 @@ def test_every_command_tells_its_version(command, capsys):
     assert capsys.readouterr().out.split() == ["qlayers-crf", metadata.version("qlayers-crf")]
 
 
+@pytest.mark.parametrize(
+    ("command", "words", "said"),
+    [
+        (apply_scrf, "trial.asc", "required: --data, --out. See apply_scrf --help. Example: apply_scrf --data "),
+        (train_biometrics, "--data my gaze", "gaze: this belongs to no flag. Put a flag such as --data before it"),
+        (apply_biometrics, "--model runs/diem", "Example: apply_biometrics predict --model "),
+    ],
+)
+def test_wrong_usage_is_answered_with_an_example(command, words, said, refusal):
+    assert said in refusal(command, *words.split())
+
+
 def test_help_shows_an_example_and_waits_for_no_large_library():
     script = """
 import contextlib, sys

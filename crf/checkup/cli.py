@@ -23,13 +23,16 @@ _NO_ACCELERATOR = (
 def check_device(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(
         "check_device",
-        "Tells whether this machine's GPU, TPU or CPU works. It checks every path against NumPy, trains each task "
-        "briefly on simulated data, and prints timings. It exits with 1 if a check fails.",
-        "--only crf timings",
+        "Tells whether this library computes correctly on your GPU, TPU or CPU. It compares each implementation of the "
+        "layers with NumPy, trains each task briefly on simulated data, and prints timings. It needs no data and no "
+        "flags, and exits with 1 if a check fails.",
+        "--only pooling crf",
     )
     add = parser.add_argument
-    add("--only", metavar="PART", nargs="+", choices=PARTS, default=PARTS, help=f"any of: {', '.join(PARTS)}")
-    add("--kernels", metavar="PATH", nargs="+", choices=PATHS, help=f"check and time only these of: {', '.join(PATHS)}")
+    parts_help = f"run only these checks: {', '.join(PARTS)} (default: all)"
+    add("--only", metavar="PART", nargs="+", choices=PARTS, default=PARTS, help=parts_help)
+    kernels_help = f"check and time only these implementations: {', '.join(PATHS)} (default: all that can run here)"
+    add("--kernels", metavar="NAME", nargs="+", choices=PATHS, help=kernels_help)
     with (
         exit_statuses(parser.prog, decides=True),
         tempfile.TemporaryDirectory() as scratch,

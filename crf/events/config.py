@@ -21,11 +21,11 @@ class LabelsConfig(Section):
 
 class InputsConfig(Section):
     rate: float = Field(default=0, ge=0, le=5000)
-    """The model's frames a second; 0 takes the commonest rate of the data, and at most 500."""
+    """The sampling rate that the model works at, in Hz; 0 takes the commonest rate of the data, and at most 500."""
     any_tracker: bool = False
-    """Weigh movement against each recording's noise, and train on other rates and more noise too."""
+    """Make the model robust to other trackers: measure speed against the noise, and train on degraded gaze too."""
     scales: int = Field(default=_ALL_SCALES, ge=0, le=_ALL_SCALES)
-    """Fewer than 6 gives plain velocities over 1, 2, 4 and so on frames, this many, in place of any_tracker."""
+    """The number of time scales for velocity: 1, 2, 4 frames and so on. Fewer than 6 switches any_tracker off."""
 
     @property
     def adapts(self) -> bool:
@@ -34,7 +34,7 @@ class InputsConfig(Section):
 
 class TuningConfig(Section):
     from_ready: bool = False
-    """Begin with the ready detector's weights, as the recipe events-tuned does."""
+    """Start from the weights of the built-in detector, as the recipe events-tuned does."""
 
 
 class SimulatorConfig(Section):
@@ -48,7 +48,7 @@ class SimulatorConfig(Section):
 
 class EventsConfig(GazeSettings, SegmentingConfig):
     default_recipe = "events"
-    data_help = "a folder of recordings, one recording or a manifest"
+    data_help = "a folder of recordings, one recording, or a manifest: a CSV that lists recordings"
     result_rows = ("event", "path", "file")
     table_fields = ("labels.intervals",)
     task: Literal["events"] = "events"

@@ -69,4 +69,4 @@ def warn_of_doubts(found: Sequence[Found], qualities: Sequence[Quality]) -> None
         for doubt in quality.doubts:
             paths[doubt].append(each.recording.path)
     for doubt, own in paths.items():
-        warn(f"distrust {counted(len(own), 'recording')} ({some_of(own)}): {doubt}.")
+        warn(f"events may be unreliable in {counted(len(own), 'recording')} ({some_of(own)}): {doubt}.")

@@ -31,6 +31,8 @@ class EventRules:
             raise InputError(f"two of the model's labels must be left. It has {', '.join(model.names)}.", "--leave-out")
         if isinstance(shortest, str):
             shortest = re.sub(r"(?<=\d),(?=\d)", ".", shortest)  # a decimal comma
+            if bare := [pair for pair in as_list(shortest) if pair[:1].isdigit() and "=" not in pair]:
+                raise InputError(f"{bare[0]} needs its event. Write fixation=0.06 or fixation=60ms.", "--shortest")
             shortest = dict(pair.partition("=")[::2] for pair in as_list(shortest))
         if not isinstance(shortest or {}, Mapping):
             raise InputError('needs seconds by label, such as {"fixation": 0.06}.', "shortest")

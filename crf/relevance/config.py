@@ -12,11 +12,11 @@ from qlayers.runs.config import Names, RunConfig, TrainingConfig
 
 class FeaturesConfig(Section):
     sum: Names = ()
-    """Features to add up over a visit, in place of their usual reduction."""
+    """Features to add up over a visit, a run of rows on one title, in place of their usual summary."""
     mean: Names = ()
     """Features to average over a visit."""
     max: Names = ()
-    """Features to take the maximum of."""
+    """Features to take a visit's maximum of."""
     log: bool = True
     """Take sign(x) log(1 + |x|) of the 22 features before a visit's rows are joined."""
     reading: bool = False
@@ -42,17 +42,17 @@ class ModelConfig(Section):
     kind: Literal["crf", "hmm", "vote"] = "crf"
     """crf; hmm, with diagonal Gaussians fitted by counting; or a vote of members."""
     states_per_label: int = Field(default=1, ge=1, le=3)
-    """1; 2 for first and later visits; or 3 for first, intermediate and last visits."""
+    """States for each label: 1; 2 for first and later visits; or 3 for first, intermediate and last visits."""
     modes: int = Field(default=1, ge=1, le=8)
-    """Hidden modes of each state."""
+    """The number of hidden sub-states, or modes, of each state."""
     transitions: bool = False
     """Score the change of state from one visit to the next."""
     tied_training: bool = False
-    """Tie a title's visits in the likelihood, and not only in decoding."""
+    """Require all visits to a title to share one label in training too, and not only in prediction."""
     label_counts: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list)] = ()
     """The most irrelevant, relevant and correct titles of an assignment, such as 5,4,1."""
     decoding: Literal["best_path", "by_title"] = "best_path"
-    """best_path is Equation 6; by_title takes each title's likeliest label, and may break the label counts."""
+    """best_path is the likeliest joint labelling; by_title is each title's likeliest, and may exceed label_counts."""
     regularisation: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(as_list)] = Field(
         default=(1e-3, 1e-2, 1e-1), min_length=1
     )

@@ -14,46 +14,46 @@ ScalingMethod = Literal["zscore", "maximum", "motion"]
 
 class InputsConfig(Section):
     channels: Literal["all", "mean-gaze"] = "all"
-    """all that were recorded, or mean-gaze: only the position, averaged over the eyes."""
+    """Which channels to use: all that were recorded, or mean-gaze, only the position averaged over the eyes."""
     rate: float = Field(default=0.0, ge=0, le=5000)
     """Resample to this many samples a second; 0 takes the lowest rate in the data."""
     scaling: ScalingMethod = "zscore"
-    """motion (changes over time, and differences between the eyes), or the raw channels by zscore or by maximum."""
+    """motion (changes over time, differences between the eyes), or the raw channels scaled by zscore or maximum."""
     mask_missing: bool = True
     """Keep samples where both eyes are missing out of the pooling."""
     min_stimuli: int = Field(default=0, ge=0)
-    """Leave out people who saw fewer stimuli."""
+    """Leave out people who saw fewer stimuli than this."""
     validation_share: float = Field(default=0.1, gt=0, le=0.5)
-    """Without a validation part, the share of training to hold out; of all data, in identification's seeded split."""
+    """The share of training data held out for validation; of all data, in identification without --splits."""
 
 
 class NetworkConfig(Section):
     architecture: Literal["wide", "table1", "table1-pooled", "gru"] = "table1"
-    """wide (one layer), table1, table1-pooled (with intermediate pooling) or gru."""
+    """wide (one layer of filters), table1 (the paper's 16 layers), table1-pooled (with max pooling between) or gru."""
     filters: int = Field(default=512, ge=1, le=2048)
-    """The random filters of wide and of verify. network.saccades takes four random cosines for each."""
+    """The number of random filters in wide and in verify. network.saccades takes four random features for each."""
     aggregation: Literal["quantile", "maximum", "average", "wang", "sedighi"] = "quantile"
-    """How a convolutional network sums up time: quantile, maximum, average, wang or sedighi."""
+    """The pooling over time: quantile, maximum, average, or the learned histograms of wang or sedighi."""
     quantiles: int = Field(default=16, ge=1, le=1024)
-    """M, the number of levels per filter."""
+    """The number of quantiles taken of each filter, M in the paper."""
     band: int = Field(default=1, ge=1)
-    """How many neighbouring quantiles wide averages into one feature."""
+    """How many neighbouring quantiles the wide network averages into one feature."""
     bins: int = Field(default=8, ge=1, le=1024)
-    """M of wang and sedighi, the number of bins per filter."""
+    """The number of histogram bins for each filter, with wang or sedighi."""
     initial_levels: Literal["centred", "upper"] = "centred"
-    """centred starts the levels at (m - 1/2) / M, and upper at m / M."""
+    """Where the M quantile levels start: centred, at (m - 1/2) / M; or upper, at m / M."""
     dropout: float = Field(default=0.5, ge=0, lt=1)
     """The dropout rate before the dense layer."""
     beta_penalty: float = Field(default=1.0, ge=0)
-    """The weight of the L2 penalty on the activations' betas."""
+    """The weight of the L2 penalty on beta, the learned parameter of the paper's activation function."""
     head: Literal["gradient", "discriminant", "discriminant-only"] = "gradient"
-    """What fits the dense layer: gradient steps, a linear discriminant after them, or discriminant-only (no steps)."""
+    """How the classifier is fitted: gradient; discriminant, a linear one after gradient steps; or discriminant-only."""
     window_seconds: float = Field(default=10.0, gt=0)
     """The length of the windows that the discriminant is fitted on."""
     discount_sittings: bool = False
-    """Also try a discriminant that expects a sitting to vary as people do. Validation data chooses."""
+    """Correct the discriminant for differences between recording sessions, if that helps on validation data."""
     saccades: bool = False
-    """Add scores from the shapes of single saccades, in closed form. Validation data chooses their share."""
+    """Add a second classifier, on the velocity profiles of single saccades. Validation data chooses its weight."""
 
     @model_validator(mode="after")
     def _bands_are_whole(self) -> Self:
@@ -64,9 +64,9 @@ class NetworkConfig(Section):
 
 class BiometricsTrainingConfig(TrainingConfig):
     batch_size: int = Field(default=32, ge=1)
-    """Crops, recordings or groups of saccades in a step."""
+    """The number of crops, recordings or groups of saccades in a gradient step."""
     crop: int = Field(default=200, ge=0)
-    """The samples in a random crop; 0 trains on whole recordings."""
+    """The length in samples of a crop, a random piece of a recording; 0 trains on whole recordings."""
     level_rate: float = Field(default=1.0, ge=0)
     """The learning rate of a quantile layer's levels, as a multiple of learning_rate; 0 keeps them fixed."""
 
@@ -86,18 +86,18 @@ class VerificationConfig(Section):
     comparison: Literal["cosine", "wasserstein"] = "cosine"
     """How gaze is compared: by the cosine of averaged embeddings, or the wasserstein distance of quantile functions."""
     normalise: bool = True
-    """Measure each score against those that its two sides get with the training people."""
+    """Normalise each score by the scores that its two recordings get with the training people."""
     dimensions: int = Field(default=96, ge=1, le=2048)
-    """How many numbers verify keeps from its filters, and from its saccades."""
+    """The size of each half of verify's embedding: that from its filters, and that from its saccades."""
     members: int = Field(default=3, ge=1, le=16)
-    """How many saccade networks verify trains and joins."""
+    """The number of saccade networks in verify's ensemble."""
     group: int = Field(default=6, ge=2)
     """How many saccades (verify) or crops (ekyt) of one person are drawn together."""
 
 
 class StudyConfig(Section):
     budget: NonNegativeFloat | Literal["paper"] = 0.0
-    """Runs every method of the paper, with this multiple of the training steps; paper takes the paper's schedule."""
+    """Above 0, run every method of the paper with this multiple of the training steps; paper takes its schedule."""
     learning_rates: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list)] = Field(
         default=(3e-4, 1e-3, 3e-3), min_length=1
     )
@@ -105,18 +105,18 @@ class StudyConfig(Section):
     sizes: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], BeforeValidator(as_list)] = Field(
         default=(4, 8, 16, 32), min_length=1
     )
-    """The values of M that the study tries."""
+    """The numbers of quantiles or histogram bins, M, that the study tries."""
     seeds: int = Field(default=3, ge=1)
     """With how many seeds the study compares quantile, maximum and average pooling."""
 
 
 class BiometricsConfig(GazeSettings, RunConfig):
     default_recipe, demo_recipe = "default", "demo"
-    data_help = "a folder of recordings, one file, or a CSV manifest with path and subject"
+    data_help = "a folder of recordings, one file, or a manifest: a CSV with the columns path and subject"
     text_columns = ("predicted_subject", "enrolled_subject")
     task: Literal["biometrics"] = "biometrics"
     method: Literal["network", "kinnunen", "landwehr", "abdelwahab", "holland", "rigas", "verify", "ekyt"] = "network"
-    """network; kinnunen, landwehr, abdelwahab, holland or rigas; or, for people never seen, verify or ekyt."""
+    """To identify: network, kinnunen, landwehr, abdelwahab, holland or rigas. To verify new people: verify or ekyt."""
     precision: Precision = "float32"
     inputs: InputsConfig = InputsConfig()
     network: NetworkConfig = NetworkConfig()

@@ -53,7 +53,8 @@ def predict(
         raise InputError(f"{top} people cannot be named. Give 1 or more.", "--top")
     run = BiometricsTask.opened(run)
     if not isinstance(model := run.model, Identifier):
-        raise InputError("this model knows nobody by name. Enrol people in a gallery, and use identify.", run.path)
+        cure = "Add people with apply_biometrics enrol, and use identify in place of predict."
+        raise InputError(f"this model is for verification, and knows nobody by name. {cure}", run.path)
     sources, target = given_sources(data), path_if_given(out, "--out")
     if target is not None:
         refuse_to_replace(target, _PREDICTED, inputs=sources, run=run.path, overwrite=overwrite)

@@ -44,11 +44,11 @@ class _Words(Section):
 
 class ReadingConfig(_Words):
     names: str = ""
-    """What the files' names say, as in {subject}_{stimulus}.asc; also {session}, {day}, * and folders."""
+    """A pattern for the file names, such as {subject}_{stimulus}.asc. It may have {session}, {day}, * and folders."""
     trial_start: str = ""
-    """Cut trials at the messages that begin so, as in TRIALID {stimulus}."""
+    """The first words of the tracker's message that starts a trial, such as TRIALID {stimulus}."""
     trial_end: str = ""
-    """End each trial at the message that begins so, rather than at the next start."""
+    """The first words of the message that ends a trial, such as TRIAL_RESULT. Otherwise it lasts until the next."""
     whole_files: bool = False
     """Keep a file's recording blocks together, with the pauses as missing samples."""
     skip_bad_files: bool = False
@@ -77,11 +77,11 @@ class ReadingConfig(_Words):
 
 class ColumnsConfig(_Words):
     time: str = ""
-    """The column of times, in a table of no known format. Any column may be given by its place, from #1."""
+    """The column of timestamps. Give any column by its name, or by its place: #1 is the first."""
     time_unit: Literal["", "s", "ms", "us", "ns"] = ""
     """The unit of that column: s, ms, us or ns. ISO times need none."""
     rate: float = Field(default=0.0, ge=0, le=5000)
-    """Samples a second, for a table without times."""
+    """The sampling rate in Hz, for a table without timestamps."""
     x: str = ""
     """The column of horizontal positions, if the table does not tell the eyes apart."""
     y: str = ""
@@ -105,7 +105,7 @@ class ColumnsConfig(_Words):
     origin: Literal["corner", "centre"] = "corner"
     """Where on the screen the position (0, 0) lies: in a corner, or in the centre."""
     missing: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
-    """Numbers that stand in both x and y where gaze was lost, such as 0."""
+    """The values that mark lost gaze when both x and y have them, such as 0."""
     trial: str = ""
     """Cut trials where this column changes."""
     subject: str = ""
@@ -123,7 +123,7 @@ class ColumnsConfig(_Words):
     event_codes: Annotated[tuple[str, ...], BeforeValidator(_as_pairs)] = ()
     """What that column's own codes mean, as in 1=fixation,2=saccade,0=unknown."""
     z: str = ""
-    """With it, x, y and z are a headset's gaze direction, and z points ahead or back."""
+    """For a headset that gives gaze as a 3D direction x, y, z: the column of z, which points ahead or back."""
     left_z: str = ""
     """As z, for the left eye."""
     right_z: str = ""
@@ -135,11 +135,11 @@ class ColumnsConfig(_Words):
     right_valid: str = ""
     """As valid, for the right eye."""
     valid_codes: Annotated[tuple[str, ...], BeforeValidator(_as_words)] = ()
-    """What stands there for valid gaze, if not 1, true, yes or valid."""
+    """That column's values for valid gaze, if not 1, true, yes or valid."""
     eye: str = ""
     """The column that names the eye, in a table with a row for each."""
     eye_codes: Annotated[tuple[str, ...], BeforeValidator(_as_words)] = ()
-    """What stands there for the left eye and for the right, if not L and R or left and right."""
+    """That column's values for the left eye and for the right, if not L and R or left and right."""
 
     _spelt = field_validator("time_unit", "units", "origin", mode="before")(usual_spelling)
 
@@ -176,13 +176,13 @@ class ScreenConfig(Section):
     width_px: float = Field(default=0.0, ge=0)
     """The screen's width in pixels, for files that do not state it."""
     height_px: float = Field(default=0.0, ge=0)
-    """Its height in pixels."""
+    """The screen's height in pixels."""
     width_mm: float = Field(default=0.0, ge=0)
-    """The width of its picture in millimetres."""
+    """The width of the screen's display area, in millimetres."""
     height_mm: float = Field(default=0.0, ge=0)
-    """The height of its picture in millimetres."""
+    """The height of the screen's display area, in millimetres."""
     distance_mm: float = Field(default=0.0, ge=0)
-    """From the eyes to the screen, in millimetres."""
+    """The viewing distance, from the eyes to the screen, in millimetres."""
 
 
 class GazeSettings(Section):

@@ -13,7 +13,7 @@ from qlayers.files.progress import progress_hidden
 from qlayers.runs.config import RunConfig
 from qlayers.runs.exits import exit_statuses
 from qlayers.runs.flags import Parser, add_fields, add_progress_flag, given_fields
-from qlayers.runs.recipes import recipes_for
+from qlayers.runs.recipes import recipes_for, task_of
 from qlayers.runs.stopping import signals_held
 
 
@@ -24,25 +24,34 @@ def training_command(
     config_type: type[RunConfig],
     recipes: Iterable[str] = (),
 ) -> None:
-    add = parser.add_argument
+    add, names = parser.add_argument, recipes or recipes_for(config_type)
     add("--data", metavar="PATH", help=f"{config_type.data_help} (default: simulated data)")
     add(
         "--splits",
         metavar="FILE",
-        help="a CSV that says what trains, validates and tests, or gives folds (default: a seeded split)",
+        help="a CSV that assigns the data to train, validation and test, or to folds (default: a random split)",
     )
     add(
         "--config",
         metavar="NAME|FILE",
-        help=f"a TOML file, or a recipe: {', '.join(recipes or recipes_for(config_type))}",
+        help=f"your own TOML file of settings, or a named set of them, called a recipe: {', '.join(names)}",
     )
-    add("--out", metavar="DIR", help="the run folder (default: a new one in runs/); with --check, where to draw gaze")
-    add("--resume", action="store_true", help="go on from the run's latest checkpoint")
-    add("--overwrite", action="store_true", help="replace the run in the run folder")
-    add("--check", action="store_true", help="read and describe the data, then stop")
-    add("--hosts", metavar="auto|ADDRESS:PORT,COUNT,INDEX", help="train together with the processes on other hosts")
+    add(
+        "--out",
+        metavar="DIR",
+        help="the run folder, which gets the model and report.html (default: a new one in runs/)",
+    )
+    add("--resume", action="store_true", help="continue the stopped run in --out from its latest checkpoint")
+    add("--overwrite", action="store_true", help="replace an earlier run in --out")
+    add(
+        "--check",
+        action="store_true",
+        help="describe the data and stop before training; with --out, also plot the gaze",
+    )
+    add("--hosts", metavar="auto|ADDRESS:PORT,COUNT,INDEX", help="train on several machines, each running this command")
     add_progress_flag(parser)
-    add_fields(parser, config_type, "config fields, which override the recipe")
+    preface = f"These config fields override the recipe, and are those of the task {task_of(config_type)}."
+    add_fields(parser, config_type, f"{preface} In TOML, --training.steps 500 is steps = 500 under [training].")
 
     with exit_statuses(parser.prog):
         parsed = parser.parse_args(arguments)

@@ -31,15 +31,15 @@ class TrainingConfig(Section):
     learning_rate: float = Field(default=1e-3, gt=0)
     """Adam's highest learning rate."""
     schedule: Literal["cosine", "constant", "one-cycle"] = "cosine"
-    """How the learning rate goes: cosine, down to 0; constant; or one-cycle, up for 30% of the steps and down."""
+    """The learning rate's schedule: cosine, down to 0; constant; or one-cycle, up for 30% of the steps and down."""
     weight_decay: float = Field(default=0.0, ge=0)
     """AdamW's decay of the weights."""
     max_gradient: float = Field(default=0.0, ge=0)
-    """Scale a longer gradient down to this norm; 0 sets no limit."""
+    """Clip the gradient to this norm; 0 sets no limit."""
     evaluations: int = Field(default=20, ge=1)
     """How many times to score the validation data."""
     checkpoint_seconds: float = Field(default=15.0, ge=0)
-    """The time between checkpoints."""
+    """The seconds between checkpoints, from which --resume continues."""
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
@@ -63,7 +63,7 @@ class RunConfig(Section):
     text_columns: ClassVar[tuple[str, ...]] = ()
     task: str
     seed: int = Field(default=0, ge=0, lt=2**31)
-    """Seeds the split, the simulator, the weights and the batches."""
+    """The random seed for the split, the simulated data, the first weights and the batches."""
 
     @property
     def goes_on_by_itself(self) -> bool:

@@ -115,7 +115,7 @@ class RunFolder:
             if not overwrite:
                 raise InputError(f"this folder holds a run already. Give another --out, or add {flags}.", self.path)
         elif not self.is_free:
-            raise InputError("this is taken, and is not a run folder. Give a new or empty folder as --out.", self.path)
+            raise InputError("this exists, and is not a run folder. Give a new or empty folder as --out.", self.path)
 
     def refuse_links(self) -> None:
         """Before going on with a run. The user's own files beside it may be links."""

@@ -29,7 +29,8 @@ def refuse_to_replace(
         or any(isinstance(each, Path) and each.exists() and target.samefile(each) for each in inputs)
         or in_run
     ):
-        raise InputError(f"this is the data, part of the run or no plain file. Give another file as {flag}.", target)
+        fault = "a folder" if target.is_dir() else "the data, part of the run, or not an ordinary file"
+        raise InputError(f"this is {fault}. Give another file as {flag}.", target)
     with target.open("rb") as stream:
         header = stream.readline(1000).strip().replace(b"\t", b",").removesuffix(b",model_trained_on")
     if not overwrite and target.stat().st_size and header not in (",".join(e).encode() for e in (columns, former) if e):

@@ -7,9 +7,9 @@ from qlayers.gaze.recording import Recording
 # The day and the session, each empty if it is unknown.
 Sitting = tuple[str, str]
 
-_FILE = "some of a person's are from the same file"
-_DAY = "some of a person's are from the same day"
-_SESSION = "some of a person's are from the same session"
+_FILE = "some of a person's recordings are from the same file"
+_DAY = "some of a person's recordings are from the same day"
+_SESSION = "some of a person's recordings are from the same session"
 _UNKNOWN = "not all days are known"
 
 
@@ -36,6 +36,6 @@ def notice(reasons: Collection[str]) -> str:
     if not (given := [reason for reason in (_FILE, _DAY, _SESSION, _UNKNOWN) if reason in reasons]):
         return ""
     return (
-        f"Training and test data may share a sitting: {', and '.join(given)}. A model can recognise a sitting's "
-        "calibration, light and noise, so expect more errors on another day."
+        f"Training and test data may share recording conditions: {', and '.join(given)}. A model can recognise the "
+        "tracker's calibration, the lighting and the noise, so expect more errors on another day."
     )

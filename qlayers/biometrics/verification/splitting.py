@@ -87,8 +87,8 @@ def refuse_untestable(sample: Sample, what: str, source: Path | None, lacks: dic
     for own, probe in _own_pairs(list(sample.owned)):
         if overlap(own, probe):
             raise NotTrainableError(
-                f"{own.subject} would enrol on {own.path} and probe with {probe.path}, which share gaze. Give spans "
-                "that do not overlap.",
+                f"{own.subject} would enrol on {own.path} and probe with {probe.path}, which share gaze. Give start "
+                "and end times that do not overlap.",
                 source,
             )
     if not sample.rounds_at(WINDOW):
@@ -113,10 +113,10 @@ def note_protocol(recordings: list[Recording]) -> None:
     if not all(each.session for each in recordings):
         warn(
             "not every recording has a session, so a person's first of a day enrols and the second probes. If "
-            "both are from one sitting, the errors are optimistic."
+            "both were recorded in one go, the errors are optimistic."
         )
     elif any(one.origin == other.origin for one, other in _own_pairs(recordings)):
-        warn("some people enrol and probe on one file, and so one sitting. The errors are optimistic.")
+        warn("some people enrol and probe on one file, and so in one session. The errors are optimistic.")
 
 
 def _too_few_to_train(

@@ -66,7 +66,9 @@ def understood(dataset: Dataset) -> list[str]:
         if names := sorted({getattr(each, label) for each in recordings} - {""}):
             lines.append(f"{title} named: {some_of(names, 8)}")
     cures = dict.fromkeys(filter(None, map(way_to_degrees, recordings)))
-    return lines + [f"Note: a step that needs degrees would stop. {cure}" for cure in cures]
+    return lines + [
+        f"Note: a model that needs degrees of visual angle would refuse these positions. {cure}" for cure in cures
+    ]
 
 
 def _rate_names(recordings: list[Recording]) -> dict[float, str]:

@@ -27,7 +27,7 @@ def without_repeats(parts: Parts, source: Path | None) -> Parts:
         left_out(f"{counted(len(copies), 'copy', 'copies')} of other recordings: {some_of(copies)}")
     sides = [{each.origin for each in own} for part, own in kept.items() if part != "validation"]  # or all folds
     if sum(map(len, sides)) > len(set().union(*sides)):
-        warn("training and test have parts of the same files, and so of a sitting. The error is optimistic.")
+        warn("training and test have parts of the same files, and so of the same sessions. The error is optimistic.")
     return kept
 
 

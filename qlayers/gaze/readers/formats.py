@@ -169,5 +169,5 @@ def unknown_format(file: Path, *, or_manifest: bool = False) -> InputError:
     naming = "name its columns: --columns.time, --columns.time-unit, --columns.x and --columns.y."
     if advice := table_advice(read_head(file)):
         return InputError(f"this table is of no known format, so {naming} {advice}", file)
-    manifest = only_if(or_manifest, ", and no manifest, which has a path column")
-    return InputError(f"this is no recording of a known form ({KNOWN}){manifest}. For any other table, {naming}", file)
+    manifest = only_if(or_manifest, ", nor a manifest, a CSV with a path column")
+    return InputError(f"this is not in a known format ({KNOWN}){manifest}. For any other table, {naming}", file)

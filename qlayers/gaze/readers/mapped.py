@@ -80,7 +80,7 @@ def mapped_rows(
     is_dated = "time" in cells and cells["time"].dtype.kind != "f"
     if "time" in cells and not is_dated and not config.time_unit:
         cure = "Give --columns.time-unit: s, ms, us or ns."
-        raise InputError(f"nothing says what {titles['time']} counts. {cure}", source)
+        raise InputError(f"the unit of the time column {titles['time']} is not known. {cure}", source)
     units = DEGREES if any(f"{eye}z" in cells for eye in EYES) else config.units or UNKNOWN_UNITS
     cells, time_unit = with_event_codes(cells, config), "s" if is_dated else config.time_unit
     rows = Rows(cells, source, titles, time_unit, units, config.rate, geometry, chosen, coder)

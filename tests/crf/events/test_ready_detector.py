@@ -173,6 +173,7 @@ def test_the_command_needs_no_model_and_takes_rules(capsys):
         ("--leave-out fixation,saccade,pso,blink", "two of the model's labels must be left"),
         ("--shortest fixation=60", "Write 60ms"),
         ("--shortest fixation", "is no duration"),
+        ("--shortest 60ms", "60ms needs its event"),
         ("--report a.csv", "ends in .html"),
         ("--report mine.html", "this file exists"),
         ("--areas a.csv", "go together"),
@@ -208,11 +209,11 @@ def test_the_report_gives_quality_and_says_what_to_distrust(capsys):
         apply_scrf([*data, "--data=lossy.csv", "--columns.units=degrees", "--out=e.tsv", "--report=new/report.html"])
     page = Path("new/report.html").read_text("utf-8")
     rows = [re.findall(r"<td.*?>(.*?)</td>", row) for row in re.findall(r"<tr>(<td.*)</tr>", page)]
-    assert rows[0] == ["lossy.csv", "over 25% of it is lost"] and "Distrust 1 of 2 recordings" in page
+    assert rows[0] == ["lossy.csv", "over 25% of it is lost"] and "problems were found in 1 of 2 recordings" in page
     assert rows[1][:4] == ["a&lt;b&gt;.csv", "8.0", "300.0 Hz", "0.0%"] and rows[2][3] == "30.0%"
     assert float(rows[1][4].rstrip("°")) == pytest.approx(0.1, rel=0.05) and rows[1][5] == "8"
     assert all(f'alt="{plot} of lossy.csv"' in page for plot in ("Trace", "Scanpath", "Main sequence"))
-    assert "distrust 1 recording (lossy.csv)" in capsys.readouterr().err
+    assert "unreliable in 1 recording (lossy.csv)" in capsys.readouterr().err
 
 
 def test_it_finds_the_saccades_that_a_real_eyelink_found(real_data):

@@ -154,7 +154,7 @@ class Gallery:
         lengths = float(enrolled.seconds[0]), float(probe.seconds[0])
         if (threshold := model.thresholds(*lengths, far)) is None:
             raise InputError(
-                f"the people behind the thresholds are too few to resolve a false acceptance rate of {far:g}. "
+                f"the thresholds were set on too few people to ensure a false acceptance rate of {far:g}. "
                 + _lowest(model.thresholds.lowest_far),
                 "--far",
             )
@@ -193,7 +193,7 @@ class Gallery:
             lowest = model.thresholds.lowest_far
             note(
                 f"This only ranks. Among {counted(len(subjects), 'person', 'people')}, a false match rate of {far:g} "
-                f"needs {each_far:.2g} for each, and the thresholds resolve no less than {lowest:.2g}. "
+                f"needs {each_far:.2g} for each, and the model has no threshold for less than {lowest:.2g}. "
                 + _lowest(1 - (1 - min(lowest, 1)) ** len(subjects))
             )
         named = threshold is not None and ranking[0][1] > threshold
@@ -222,7 +222,7 @@ class Gallery:
 
     def _probe(self, data: Data, far: float) -> tuple[list[Recording], Templates]:
         if not 0 < far < 1:
-            raise InputError(f"{far:g} is no rate. Give a fraction between 0 and 1, such as 0.01 for 1%.", "--far")
+            raise InputError(f"{far:g} is not a rate. Give a fraction between 0 and 1, such as 0.01 for 1%.", "--far")
         given = _read(data, self._settings)
         recordings: list[Recording] = []
         _refuse_several_people(given, "Give one person's.")

@@ -54,7 +54,7 @@ def run(visits, tmp_path_factory):
 
 def test_the_default_names_people_on_another_day_and_gives_no_notice(run):
     assert run.metrics["share_right"] == 1 and run.history["saccade_share"].iloc[0] > 0
-    assert "share a sitting" not in run.report.read_text("utf-8")
+    assert "share recording conditions" not in run.report.read_text("utf-8")
 
 
 def test_a_stored_run_keeps_its_saccades_and_knows_its_days(run, visits):
@@ -63,8 +63,8 @@ def test_a_stored_run_keeps_its_saccades_and_knows_its_days(run, visits):
     assert stored.model.method.saccades(visits[0]).any()
     same_day = [dataclasses.replace(each, day="0") for each in visits[-PEOPLE:]]
     notes = biometrics.evaluate(stored, same_day, out="same")["notes"]
-    assert any("may share a sitting" in each and "same day" in each for each in notes)
-    assert Path("same/report.html").read_text("utf-8").count("may share a sitting") == 2
+    assert any("may share recording conditions" in each and "same day" in each for each in notes)
+    assert Path("same/report.html").read_text("utf-8").count("may share recording conditions") == 2
     shutil.copytree(run.path, "partial", ignore=shutil.ignore_patterns("saccades"))
     with pytest.raises(InputError, match="saccades: the stored weights are missing"):
         biometrics.load("partial")
@@ -74,7 +74,7 @@ def test_gaze_without_saccades_is_left_to_the_network():
     still = [gaze(person, visit, noise=0.02 * 2**person, jump=0) for visit in range(3) for person in range(PEOPLE)]
     run = biometrics.train("default", [dataclasses.replace(e, day="") for e in still], splits=SPLITS, settings=SMALL)
     assert run.metrics["share_right"] == 1 and not run.history["saccade_share"].any()
-    assert any("may share a sitting" in each for each in run.metrics["notes"])
+    assert any("may share recording conditions" in each for each in run.metrics["notes"])
 
 
 @pytest.mark.parametrize("rate", [60.0, 250.0, 1000.0])

@@ -204,7 +204,7 @@ def test_wrong_requests_are_refused(run, gallery, file):
     for cause, request in {
         "no tab": lambda: gallery.enrol("tab.csv"),
         "name its columns: --columns.time": lambda: gallery.identify("time.csv"),
-        "no rate": lambda: gallery.verify(probe, subject=NEW[0], far=float("nan")),
+        "not a rate": lambda: gallery.verify(probe, subject=NEW[0], far=float("nan")),
         "several people": lambda: gallery.verify([probe, file(NEW[1], 2)], subject=NEW[0]),
         "no name": lambda: gallery.enrol(probe, subject=" "),
         "Give --subject": lambda: gallery.enrol(shutil.copy(probe, "nameless.csv")),

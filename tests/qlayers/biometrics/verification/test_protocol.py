@@ -83,7 +83,7 @@ def test_enrolment_and_probe_must_not_share_gaze():
 
     with pytest.raises(NotTrainableError, match="share gaze"):
         split(sessions((8, 20)))
-    with pytest.warns(InputWarning, match="one sitting"):
+    with pytest.warns(InputWarning, match="one file, and so in one session"):
         note_protocol(sessions((10, 20)))
 
 
