@@ -32,15 +32,16 @@ def write_report(
     titles = _titles([each.recording for each in found])
     tables = [each.events(names) for each in found]
     doubted = [(title, "; ".join(each.doubts)) for title, each in zip(titles, qualities, strict=True) if each.doubts]
-    headline, sections = f"Nothing speaks against {counted(len(found), 'recording')}.", []
+    headline, sections = f"No quality problems were found in {counted(len(found), 'recording')}.", []
     if doubted:
-        headline = f"Distrust {len(doubted):,} of {counted(len(found), 'recording')}."
+        headline = f"Quality problems were found in {len(doubted):,} of {counted(len(found), 'recording')}."
         text = "Look at their traces before you use their events."
-        sections.append(ReportSection("To distrust", text, pd.DataFrame(doubted, columns=["Recording", "Why"])))
+        sections.append(ReportSection("Problems", text, pd.DataFrame(doubted, columns=["Recording", "Problem"])))
     text = (
-        "The rate is counted from the file's own times. Loss is the share of the time without gaze, blinks included. "
-        "Precision is the root mean square of the steps from sample to sample, in the median fixation."
-    ) + only_if(len(found) > _MOST_DRAWN, f" {_MOST_DRAWN} recordings are drawn below, those to distrust first.")
+        "The sampling rate is measured from the file's own timestamps. Data loss is the share of the time without "
+        "gaze, blinks included. Precision is the root mean square of the distances from sample to sample (RMS-S2S), "
+        "in the median fixation."
+    ) + only_if(len(found) > _MOST_DRAWN, f" {_MOST_DRAWN} recordings are drawn below, those with problems first.")
     sections.append(ReportSection("Recordings", text, pd.DataFrame(map(_row, titles, found, qualities, tables))))
     drawn = sorted(sorted(range(len(found)), key=lambda index: not qualities[index].doubts)[:_MOST_DRAWN])
     sections += [_section(titles[index], found[index], qualities[index], tables[index], names) for index in drawn]
@@ -67,7 +68,7 @@ def _row(title: str, found: Found, quality: Quality, events: pd.DataFrame) -> di
         "Recording": title,
         "Seconds": f"{found.recording.end - found.recording.start:,.1f}",
         "Rate": f"{quality.rate:,.1f} Hz",
-        "Loss": f"{quality.loss:.1%}",
+        "Data loss": f"{quality.loss:.1%}",
         "Precision": "unknown" if np.isnan(quality.precision) else f"{quality.precision:.2g}{unit}",
         "Fixations": f"{(events['trial_type'] == 'fixation').sum():,}",
     }
@@ -76,13 +77,13 @@ def _row(title: str, found: Found, quality: Quality, events: pd.DataFrame) -> di
 def _section(title: str, found: Found, quality: Quality, events: pd.DataFrame, names: Sequence[str]) -> ReportSection:
     counts = events["trial_type"].value_counts()
     text = "Events: " + (", ".join(f"{counts[name]:,} {name}" for name in names if counts[name]) or "none") + "."
-    text += only_if(quality.doubts, f" Distrust them: {'; '.join(quality.doubts)}.")
+    text += only_if(quality.doubts, f" They may be unreliable: {'; '.join(quality.doubts)}.")
     plots, units = _traces(found, names), quality.units
     fixations, saccades = (events[events["trial_type"] == name] for name in ("fixation", "saccade"))
     if len(fixations):
         shown = "Scanpath" + only_if(len(fixations) > _MOST_POINTS, f", first {_MOST_POINTS} fixations")
         draw = functools.partial(_scanpath, fixations=fixations[:_MOST_POINTS], units=found.recording.units)
-        plots.append(Plot(f"Scanpath of {title}", draw, (4.4, 3.2), f"{shown}; area is duration"))
+        plots.append(Plot(f"Scanpath of {title}", draw, (4.4, 3.2), f"{shown}; size shows duration"))
     if len(saccades := saccades[(saccades["amplitude"] > 0) & (saccades["peak_velocity"] > 0)]):
         draw = functools.partial(_main_sequence, saccades=saccades[:: -(-len(saccades) // _MOST_POINTS)])
         axes = {"xlabel": f"amplitude, {units}", "ylabel": f"peak velocity, {units} a second"}

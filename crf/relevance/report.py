@@ -49,7 +49,10 @@ def _accuracy(lineup: Lineup, scores: Scores, metrics: Mapping[str, Any]) -> Rep
         [(name, f"{each.value:.3f}", str(Interval(*each[1:]))) for name, each in estimates.items()],
         columns=["Model", "Accuracy", "95% interval"],
     )
-    text = f"The share of viewed titles that got their true label. Intervals come from resampling {resampled}."
+    text = (
+        "The share of viewed titles that got their true label: irrelevant, relevant or correct. The last two rows are "
+        f"simple rules to compare with. Intervals come from resampling {resampled}."
+    )
     paper = {
         name: PAPER_ACCURACY[name] for name in lineup.systems if name in PAPER_ACCURACY and len(lineup.systems) > 1
     }
@@ -90,8 +93,8 @@ def _curves(history: pd.DataFrame) -> ReportSection:
         f"{name}: {', '.join(f'{weight:g}' for weight in np.unique(rows['regularisation']))}" for name, rows in models
     )
     text = (
-        "The loss is the negative log-likelihood per segment. Each fit has a line, at the regularisation that its "
-        f"own validation data chose ({chosen})."
+        "The loss is the negative log-likelihood per visit to a title. Each training run has a line, at the weight of "
+        f"the L2 penalty that its own validation data chose ({chosen})."
     )
     plots = [
         Plot(f"Loss of {name} by step", functools.partial(plot_history, history=rows), title=str(name))

@@ -17,6 +17,11 @@ from qlayers.plots import plot_confusion, plot_history, plot_levels
 from qlayers.runs.report import Plot, ReportSection
 
 _ON_ENDS = " Validation uses parts of the training files, so it looks better than new recordings will."
+_SETTINGS = {
+    "shrinkage": "Shrinkage regularises the linear discriminant that names the person.",
+    "discount": "A discount above 0 corrects it for differences between recording sessions.",
+    "saccade_share": "The saccade share is the weight of a second classifier, which sees single saccades.",
+}
 
 
 def result_sections(evaluation: Evaluation, validates_on_ends: bool) -> list[ReportSection]:
@@ -34,8 +39,9 @@ def result_sections(evaluation: Evaluation, validates_on_ends: bool) -> list[Rep
     return [
         ReportSection(
             "Identification error",
-            f"N test recordings of a person are drawn {DRAWS} times, and their probabilities multiplied. Intervals are "
-            f"over people, and wider where tests are few. Guessing has an error of {1 - 1 / len(subjects):.3f}."
+            "The share of tests in which the wrong person is named. A test multiplies the probabilities from N "
+            f"recordings of one person, and is repeated with {DRAWS} random draws. Intervals are over people, and "
+            f"widened where tests are few. Guessing has an error of {1 - 1 / len(subjects):.3f}."
             f"{only_if('fold' in predictions, of_folds)}{only_if(max(estimates) < MOST_RECORDINGS, limit)}"
             + only_if(evaluation.shared_sitting, f" {notice(evaluation.shared_sitting)}"),
             errors,
@@ -48,8 +54,9 @@ def result_sections(evaluation: Evaluation, validates_on_ends: bool) -> list[Rep
         ),
         ReportSection(
             "Calibration",
-            "The test recordings, by the probability of the person who was named. It is fitted on validation data, and "
-            f"should match the share that is right.{only_if(validates_on_ends, _ON_ENDS)}",
+            "Whether the model's probabilities can be trusted. Test recordings are grouped by the probability of the "
+            "person who was named, which should match the share that is right. The probabilities were calibrated on "
+            f"validation data.{only_if(validates_on_ends, _ON_ENDS)}",
             _reliability(predictions),
         ),
     ]
@@ -65,9 +72,9 @@ def training_sections(model: Identifier, history: pd.DataFrame, validates_on_end
     if (levels := levels_of(model)) is not None:
         sections.append(
             ReportSection(
-                "Learned levels" if len(steps) else "Levels",
-                "Where the quantile layer samples each filter: 0 is its minimum over time, and 1 its maximum. "
-                + (f"The mean level is {levels.mean():.3f}." if len(steps) else "No gradient step moved them."),
+                "Learned quantile levels" if len(steps) else "Quantile levels",
+                "Which quantiles of each filter's output are pooled: 0 is its minimum over time, and 1 its maximum. "
+                + (f"The mean level is {levels.mean():.3f}." if len(steps) else "They were not trained."),
                 plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
             )
         )
@@ -93,7 +100,9 @@ def _learning_curves(history: pd.DataFrame, caveat: str, refitted: bool) -> Repo
 def _settings_tried(settings: pd.DataFrame, caveat: str) -> ReportSection:
     table = settings.dropna(axis="columns").drop(columns="data", errors="ignore").map(lambda value: f"{value:.3g}")
     table = table[sorted(table, key=lambda name: name.startswith("validation"))]
-    text = "The settings that were tried. The first was chosen." if len(table) > 1 else "There is nothing to choose."
+    text = "Each row is a setting that was scored on validation data. The first was chosen."
+    text = text if len(table) > 1 else "The result on validation data. This method has no setting to choose."
+    text += "".join(f" {meaning}" for name, meaning in _SETTINGS.items() if name in table)
     return ReportSection("Validation", text + caveat, table.rename(columns=lambda c: c.replace("_", " ").capitalize()))
 
 

@@ -46,7 +46,7 @@ def _claims(claims: Sequence[Claim], budget: str) -> ReportSection:
     return ReportSection(
         "The paper's claims",
         "Each difference is in the error from one test recording, paired by person, with a 95% interval over people; "
-        "the last is in the levels, over filters. "
+        "the last is in the quantile levels, over filters. "
         "The first claim and the last use every seed, and the others the first. Intervals leave out how much training "
         "varies, and are not widened for the number of comparisons. A claim held if all its intervals lie above 0, and "
         f"is contradicted if one lies below. That on histogram layers held unless all lie above 0. {budget}",
@@ -67,7 +67,8 @@ def _networks(results: Results, budget: str) -> ReportSection:
     pooled, gru = _lines(results.first(AGGREGATIONS, pooled=True)), _lines(results.first(["gru"]))
     return ReportSection(
         "Networks and aggregations (Figure 3)",
-        f"The test error with the first seed, with 95% intervals. {budget}",
+        "The identification error from N test recordings, with the first seed and 95% intervals. An aggregation is how "
+        f"a network sums up time, and intermediate pooling is max pooling between its convolutions. {budget}",
         _error_table(without | {f"{name}, intermediate pooling": runs for name, runs in pooled.items()} | gru),
         [
             _error_plot("Without intermediate pooling", without, results),
@@ -111,7 +112,8 @@ def _levels(results: Results) -> ReportSection:
     assert levels is not None
     return ReportSection(
         "Learned levels (Figure 5)",
-        f"Where the quantile layer samples each filter after training. The mean level is {levels.mean():.3f}.",
+        "Which quantiles of each filter's output are pooled after training: 0 is its minimum over time, and 1 its "
+        f"maximum. The mean level is {levels.mean():.3f}.",
         plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
     )
 
@@ -121,7 +123,8 @@ def _mean_gaze(results: Results, budget: str) -> ReportSection:
     same = only_if(results.only_mean_gaze, " The data has no other channels, so the networks are those of Figure 3.")
     return ReportSection(
         "Mean gaze position alone (Figure 6)",
-        f"Networks without intermediate pooling, and the classical methods, which need no budget.{same} {budget}",
+        "Networks without intermediate pooling, and the classical methods, which take no gradient steps."
+        f"{same} {budget}",
         _error_table(networks | classical),
         [_error_plot("Networks", networks, results), _error_plot("Classical methods", classical, results)],
     )
@@ -140,6 +143,7 @@ def _search(results: Results, budget: str) -> ReportSection:
     ]
     return ReportSection(
         "The search for M and the learning rate",
+        "M is the number of quantiles, or of histogram bins, for each filter. "
         "Each network's learning rate is chosen first and then its M, by validation error and at a tie by loss. "
         "The variants with intermediate pooling and on mean gaze take over the choice. If that leaves one with "
         f"intermediate pooling at chance, it takes the next lower learning rate. {budget}",

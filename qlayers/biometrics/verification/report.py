@@ -18,7 +18,7 @@ from qlayers.plots import plot_history
 from qlayers.runs.intervals import Interval
 from qlayers.runs.report import Plot, ReportSection
 
-_UNRESOLVED = "too few pairs"
+_TOO_FEW = "too few pairs"
 _Measures = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
 
@@ -33,19 +33,24 @@ def result_sections(evaluation: Evaluation) -> list[ReportSection]:
     return [
         ReportSection(
             "Equal error rate",
-            "People enrol on their first session and probe with another, each time with the stated seconds of gaze. "
-            f"In brackets are 95% intervals from resampling people {DRAWS:,} times, and wider where pairs are few. "
-            "A rate after < is less than one error in the genuine pairs, which is the least that they can show. "
-            "Rank 1 is the share of probes that match their own person best."
-            + only_if("fold" in pairs, " People meet only those of their own fold, and the scores are pooled.")
+            "Each person enrols with their first session. Gaze from another session, the probe, is then compared with "
+            "everybody enrolled, with the stated seconds of gaze on each side. A genuine pair is of one person, and an "
+            "impostor pair of two. The equal error rate (EER) is the error at the threshold where impostor pairs are "
+            "accepted as often as genuine ones are rejected. Rank 1 is the share of probes that match their own person "
+            "best, and d' is the distance between genuine and impostor scores, in standard deviations. "
+            f"In brackets are 95% intervals from resampling people {DRAWS:,} times, widened where pairs are few. "
+            "A rate after < means less than one error in the genuine pairs."
+            + only_if("fold" in pairs, " People are compared within their own fold, and the scores are pooled.")
             + only_if("later_day" not in measures, " The data has no later day."),
             pd.DataFrame(head | _summary(each) for head, each in _cells(measures)),
             [Plot("EER by seconds of gaze", lambda axes: plot_eer(axes, evaluation.metrics()))],
         ),
         ReportSection(
             "False rejection at fixed false acceptance",
-            "The thresholds here are set on the test people themselves. A false acceptance rate (FAR) is resolved if "
-            f"it allows {FEWEST_ERRORS} of the impostor pairs. The curves end where errors run out.",
+            "The share of genuine pairs that are rejected at a given false acceptance rate (FAR), the share of "
+            "impostor pairs that are accepted. The thresholds here are set on the test people themselves. A FAR is "
+            f"measured only if it amounts to {FEWEST_ERRORS} impostor pairs or more. The detection error trade-off "
+            "(DET) curves show all thresholds, and end where no errors are left to count.",
             pd.DataFrame(head | _rejections(each) for head, each in _cells(measures)),
             [
                 Plot(f"DET curves, {name}", functools.partial(plot_det, predictions=own), title=name)
@@ -54,13 +59,13 @@ def result_sections(evaluation: Evaluation) -> list[ReportSection]:
         ),
         ReportSection(
             "Thresholds, set without the test people",
-            "What apply_biometrics verify would do to the test people: the false acceptance rate that they get, and "
-            "after it their false rejection rate, for each rate that is asked for.",
+            "What apply_biometrics verify would do to the test people, for each false acceptance rate that --far may "
+            "ask for. A cell has the false acceptance rate that they get, and then their false rejection rate.",
             pd.DataFrame(head | _decisions(each) for head, each in _cells(measures)),
         ),
         ReportSection(
             "Scores",
-            "Of genuine pairs, where both sides are one person, and of impostors. predictions.csv lists them.",
+            "The scores of genuine and of impostor pairs. Less overlap is better. predictions.csv lists them.",
             plots=[
                 Plot(f"Scores, {name}", functools.partial(plot_scores, predictions=own), (4.6, 2.6), name)
                 for name, own in shortest_and_longest.items()
@@ -77,7 +82,11 @@ def training_sections(model: Verifier, history: pd.DataFrame) -> list[ReportSect
         f"{shown(row.validation_eer, row.genuine_pairs)}; d' {row.validation_d_prime:.2f}" for row in tried.itertuples()
     ]
     table = tried.pivot(index="Comparison", columns="seconds", values="cell").add_suffix(" s").reset_index()
-    sections = [ReportSection("Ways to compare gaze", "EER and d' of the validation people, over all days.", table)]
+    text = (
+        "The EER and d' of the validation people, over all days, for each way to score a pair. A normalised score is "
+        "measured against the scores that its two sides get with the training people."
+    )
+    sections = [ReportSection("Ways to compare gaze", text, table)]
     if len(settings):
         sections.append(_shares_tried(settings, model.comparisons[0]["genuine_pairs"]))
     if len(steps):
@@ -86,7 +95,7 @@ def training_sections(model: Verifier, history: pd.DataFrame) -> list[ReportSect
             Plot("EER by step", lambda axes: plot_history(axes, steps, quantity="eer"), ylabel="EER at 5 s, by cosine"),
         ]
         text = (
-            only_if(len(settings), "Of the saccade networks alone, before their metric. ")
+            only_if(len(settings), "These are of the saccade networks alone, before their final projection. ")
             + "The model is that of the last step."
         )
         sections.append(ReportSection("Learning curves", text, plots=plots))
@@ -106,10 +115,10 @@ def calibration_section(rates: Sequence[CalibratedRate]) -> ReportSection:
     ]
     return ReportSection(
         "How sure the thresholds are",
-        "Every two people were scored against a cohort of the others, as new people will be. The thresholds hold a "
-        "margin for how much people vary, so these people get less than was asked. In brackets is the 95% interval "
-        "that so few people leave for others. False rejections are between two recordings of a person, and are "
-        "optimistic if those are from one sitting.",
+        "The error rates of the people used for calibration, for each false acceptance rate that --far may ask for. "
+        "Each pair was scored as if both people were new to the model. The thresholds hold a safety margin for how "
+        "much people vary, so these people get less than was asked. In brackets is the 95% interval for other people. "
+        "False rejections are between two recordings of a person, and are optimistic if those are from one session.",
         pd.DataFrame(rows),
     )
 
@@ -121,7 +130,8 @@ def _shares_tried(settings: pd.DataFrame, pairs: int) -> ReportSection:
     ]
     return ReportSection(
         "Saccades and filters",
-        "The saccade networks' share of the embedding, on the validation people at 5 s. The first was chosen.",
+        "The embedding joins networks that see single saccades with filters over all the gaze. The table gives the "
+        "validation people's results at 5 s, by the saccade networks' share. The first row was chosen.",
         pd.DataFrame(rows, columns=["Share", "EER", "d'"]),
     )
 
@@ -146,7 +156,7 @@ def _summary(each: Mapping[str, Any]) -> dict[str, str]:
 
 def _rejections(each: Mapping[str, Any]) -> dict[str, str]:
     return {
-        f"FAR {100 * far:g}%": _UNRESOLVED if rate is None else _rate(rate, each["genuine_pairs"])
+        f"FAR {100 * far:g}%": _TOO_FEW if rate is None else _rate(rate, each["genuine_pairs"])
         for far, rate in zip(FALSE_ACCEPTANCES, each["frr_at_far"].values(), strict=True)
     }
 
@@ -157,7 +167,7 @@ def _decisions(each: Mapping[str, Any]) -> dict[str, str]:
         return "; ".join(shown(errors[kind] / each[pairs], each[pairs]) for kind, pairs in kinds)
 
     return {
-        f"Asked: {100 * far:g}%": _UNRESOLVED if errors is None else rates(errors)
+        f"Asked: {100 * far:g}%": _TOO_FEW if errors is None else rates(errors)
         for far, errors in zip(FALSE_ACCEPTANCES, each["at_threshold"].values(), strict=True)
     }
 
