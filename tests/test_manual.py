@@ -1,4 +1,4 @@
-"""The manual's examples, but for those with `>>>`, which are doctests, and its names for things in the code."""
+"""The manual's examples, but for doctests and what the guides run, and its names for things in the code."""
 
 import importlib
 import itertools
@@ -13,16 +13,16 @@ from unittest import mock
 import jax
 import pytest
 
-from crf.cli import apply_scrf, train_scrf
+from crf.cli import train_scrf
 from docs import generated
-from qlayers.biometrics.cli import apply_biometrics, train_biometrics
+from docs.guides import COMMANDS, END
+from qlayers.biometrics.cli import train_biometrics
 from qlayers.files.sections import fields_of, flag_of
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 ROOT = Path(__file__).parents[1]
 FILES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES = {file.name: file.read_text("utf-8") for file in FILES}
-COMMANDS = {command.__name__: command for command in (train_biometrics, apply_biometrics, train_scrf, apply_scrf)}
 
 
 @pytest.fixture(autouse=True)
@@ -35,12 +35,12 @@ def no_cluster(monkeypatch):
 
 
 def blocks(*languages):
-    """Each fenced block, named by its page and line."""
+    """Each fenced block that is not run elsewhere, named by its page and line."""
     return [
         pytest.param(block[2], id=f"{name}:{page.count(chr(10), 0, block.start()) + 1}")
         for name, page in PAGES.items()
         for block in re.finditer(r"^```(\w*)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-        if block[1] in languages and not block[2].startswith(">>>")
+        if block[1] in languages and not block[2].startswith(">>>") and not END.search(page, block.end())
     ]
 
 

@@ -1,6 +1,5 @@
 """`train_biometrics`, from files to the report."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -35,17 +34,6 @@ def manifest(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(manifest):
     return biometrics.train("paper-cpu", manifest, settings=QUICK, out=manifest.parent / "a run")
-
-
-def test_learns_simulated_people_and_says_that_they_are_simulated(capsys):
-    train_biometrics(
-        ["--out", "my run", "--simulator.people", "4", "--training.steps=120", "--training.evaluations", "2"]
-    )
-    assert "Device: " in (printed := capsys.readouterr().out) and "4 simulated people" in printed
-    errors = json.loads(Path("my run/metrics.json").read_text())["identification_error"]
-    assert list(errors) == ["1", "2", "3", "4", "5"] and errors["5"] <= errors["1"] < 0.45
-    files = [file for file in Path("my run").glob("[!.]*") if file.is_file()]
-    assert len(files) == 7 and all("simulated" in file.read_text("utf-8") for file in files)
 
 
 @pytest.mark.filterwarnings("error:.*bfloat16")
