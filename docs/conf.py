@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import inspect
+import posixpath
 import re
 import shutil
 import textwrap
@@ -28,9 +29,20 @@ html_copy_source = html_show_copyright = False
 
 def fill_page(app: Any, page: str, source: list[str]) -> None:
     source[0] = re.sub(r"<!-- generated: (\w+) -->", lambda part: "\n\n".join(getattr(generated, part[1])()), source[0])
-    if page == root_doc:  # its table of pages is the navigation, so a page that is not listed fails the build
-        pages = re.findall(r"^\| \[(.+?)\]\((\S+)\.md\)", source[0], re.MULTILINE)
-        source[0] += "\n".join(["\n```{toctree}\n:hidden:", *(f"{title} <{path}>" for title, path in pages), "```"])
+    if page == root_doc:
+        source[0] += _navigation(Path(app.srcdir, "docs", "contents.md").read_text("utf-8"))
+
+
+def _navigation(contents: str) -> str:
+    """The sidebar has the groups of the contents page, so a page that is not listed there fails the build."""
+    lines = []
+    for place, group in enumerate(contents.split("\n## ")[1:]):
+        lines += ["", "```{toctree}", ":hidden:", f":caption: {group.splitlines()[0]}", ""]
+        for title, path in re.findall(r"^\| \[(.+?)\]\((\S+)\.md\)", group, re.MULTILINE):
+            name = posixpath.normpath(f"docs/{path}")
+            lines.append(f"{title} <{'self' if name == root_doc else name}>")
+        lines += ["All pages <docs/contents>", "```"] if place == 0 else ["```"]
+    return "\n".join(lines)
 
 
 def signature_as_written(app: Any, what: str, name: str, documented: Any, *_: Any) -> tuple[str, str | None] | None:

@@ -10,7 +10,7 @@ import pytest
 from jax._src import compiler
 
 PURE_FOLDERS = {"qlayers", "crf", "tests/qlayers", "tests/crf", "tests/kernels"}
-PURE_PAGES = {"README.md", "docs/crf.md", "docs/kernels.md", "docs/quantile-layers.md"}
+PURE_PAGES = {"docs/start.md", "docs/crf.md", "docs/kernels.md", "docs/quantile-layers.md"}
 QUICK = {
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
