@@ -24,6 +24,7 @@ autodoc_inherit_docstrings = False
 maximum_signature_line_length = 90
 napoleon_use_ivar = True
 html_theme = "furo"
+html_static_path, html_css_files = ["style"], ["wrapping.css"]
 html_copy_source = html_show_copyright = False
 
 
@@ -43,6 +44,13 @@ def _navigation(contents: str) -> str:
             lines.append(f"{title} <{'self' if name == root_doc else name}>")
         lines += ["All pages <docs/contents>", "```"] if place == 0 else ["```"]
     return "\n".join(lines)
+
+
+def mark_long_names(app: Any, page: Any) -> None:
+    """Only these may break in the middle, or a table would narrow its columns by breaking every name."""
+    for code in page.findall(lambda node: node.tagname == "literal"):
+        if any(len(word) > 26 and not word.startswith("--") for word in code.astext().split()):
+            code["classes"].append("long")
 
 
 def signature_as_written(app: Any, what: str, name: str, documented: Any, *_: Any) -> tuple[str, str | None] | None:
@@ -85,6 +93,7 @@ def _parsed(documented: Any) -> Any:
 
 def setup(app: Any) -> None:
     app.connect("source-read", fill_page)
+    app.connect("doctree-read", mark_long_names)
     app.connect("autodoc-process-signature", signature_as_written)
     app.connect("autodoc-process-docstring", as_restructured_text, priority=600)  # after Napoleon
     app.connect("autodoc-skip-member", skip_member)

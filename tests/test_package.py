@@ -96,7 +96,7 @@ def test_the_sdist_can_be_tested_and_documented_and_holds_no_data(built):
     with tarfile.open(next(built.glob("*.tar.gz"))) as archive:
         files = [Path(*Path(name).parts[1:]) for name in archive.getnames()]
     assert {"tests/conftest.py", "docs/conf.py", "Makefile", "CITATION.cff"} <= {file.as_posix() for file in files}
-    sources = {"", ".py", ".pyi", ".typed", ".jinja", ".toml", ".md", ".svg", ".ipynb", ".cff", ".cc", ".h"}
+    sources = {"", ".py", ".pyi", ".typed", ".jinja", ".toml", ".md", ".svg", ".css", ".ipynb", ".cff", ".cc", ".h"}
     assert [file for file in files if file.suffix not in sources and file.parts[0] != "tests"] == [
         Path("crf/events/ready/weights.npz")
     ]
