@@ -10,9 +10,10 @@ import pandas as pd
 
 from qlayers.biometrics.config import DEFAULT_FAR, BiometricsConfig
 from qlayers.biometrics.verification.evaluation import CalibratedRate
+from qlayers.biometrics.verification.protocol.meetings import Meeting
 from qlayers.biometrics.verification.protocol.pairing import SECONDS, Sample
 from qlayers.biometrics.verification.protocol.rates import FALSE_ACCEPTANCES
-from qlayers.biometrics.verification.protocol.thresholds import Meeting, Thresholds
+from qlayers.biometrics.verification.protocol.thresholds import Thresholds
 from qlayers.biometrics.verification.reference import Reference
 from qlayers.biometrics.verification.report import calibration_section
 from qlayers.biometrics.verification.verifier import Verifier, people_by_hash
@@ -38,6 +39,7 @@ def calibrated(model: Verifier, recordings: Sequence[Recording], config: Biometr
             f"{FEWEST_PEOPLE}. Add people: about 16 give a rate of 1%.",
             "--data",
         )
+    # No quirk is discounted: a few people leave most of them unnoticed, and nothing would tell people apart.
     reference = Reference.of(model.encoder, sample, config.seed)
     meetings = list(reference.meetings_in_pairs(model.encoder, comparison, config.seed))
     model = dataclasses.replace(
@@ -46,15 +48,13 @@ def calibrated(model: Verifier, recordings: Sequence[Recording], config: Biometr
         thresholds=Thresholds.fit(meetings),
         seen=model.seen | people_by_hash(recordings),
         strangest=reference.strangest(),
-        screening=reference.screening(),
+        screening=reference.screening,
     ).fingerprinted()
     model.warn_of_few_people()
     if model.thresholds.lowest_far > DEFAULT_FAR:
-        warn(
-            f"so little gaze resolves no false acceptance rate of {DEFAULT_FAR:.0%}. Add people, or longer recordings."
-        )
+        warn(f"this is too little gaze for a false acceptance rate of {DEFAULT_FAR:.0%}. Add people, or record longer.")
     if (longest := max(each.lengths[1] for each in model.thresholds.impostors)) < _LONG_ENOUGH:
-        warn(f"the thresholds are for probes of up to {longest} s. Longer ones may accept more strangers than asked.")
+        warn(f"the thresholds are for probes of up to {longest} s. Longer ones may accept more impostors than asked.")
 
     rows = [row for each in meetings if each.others is None for row in _genuine(each, reference.known.sample)]
     pairs = pd.DataFrame(rows, columns=["seconds", "subject", "enrolled_path", "path", "score"])

@@ -2,18 +2,18 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from qlayers.biometrics.verification.encoders.base import Encoder
+from qlayers.biometrics.verification.protocol.meetings import Meeting, sides_of
 from qlayers.biometrics.verification.protocol.pairing import Sample
 from qlayers.biometrics.verification.protocol.quirks import Copies, copies_of
 from qlayers.biometrics.verification.protocol.scoring import COHORT, Encoding, Scorer
 from qlayers.biometrics.verification.protocol.screening import Screening
-from qlayers.biometrics.verification.protocol.thresholds import Meeting, sides_of
 from qlayers.biometrics.verification.protocol.trials import Encoded
 
 _MOST_WINDOWS, _MOST_OF_A_RECORDING = 4000, 120
@@ -24,32 +24,29 @@ _ROOM_FOR_STRANGERS = 1.5
 
 @dataclasses.dataclass(frozen=True)
 class Reference:
-    """Their encoded windows, and copies of some with quirks. `order` is a random one of the windows."""
+    """Their encoded windows, and copies of some with quirks. `order` is a random one of the windows.
+
+    `screening` is fitted on them and on any `others`, who show more of how gaze varies. `discounted` are
+    the quirks that two sides may share unnoticed.
+    """
 
     known: Encoded
     people: Int[np.ndarray, " windows"]
     order: Int[np.ndarray, " windows"]
     copies: Copies
     copied: Encoding
+    screening: Screening
+    discounted: Sequence[int] = ()
 
     @classmethod
-    def of(cls, encoder: Encoder, sample: Sample, seed: int) -> Self:
+    def of(cls, encoder: Encoder, sample: Sample, seed: int, *others: Encoded) -> Self:
         rng = np.random.default_rng(seed)
         sample = sample.at_most(_MOST_WINDOWS, _MOST_OF_A_RECORDING, rng)
         people = np.unique([window.subject for window in sample.gaze], return_inverse=True)[1]
         copies = copies_of(sample.gaze, rng)
         known, copied = Encoded(sample, encoder(sample.gaze)), encoder(copies.gaze)
-        return cls(known, people, rng.permutation(len(people)), copies._replace(gaze=[]), copied)
-
-    def screening(self, *others: Encoded) -> Screening:
-        """`others` are further people, who show more of how gaze varies."""
-        features, subjects, recordings = [], list[str](), []
-        for each in (self.known, *others):
-            recordings += [[len(subjects) + window for window in own] for own in each.sample.owned.values() if own]
-            subjects += [window.subject for window in each.sample.gaze]
-            features.append(each.encoding.measurable)
-        people = np.unique(subjects, return_inverse=True)[1]
-        return Screening.fit(np.concatenate(features), people, recordings, self.copies, self.copied.measurable)
+        screening = _screening([known, *others], copies, copied)
+        return cls(known, people, rng.permutation(len(people)), copies._replace(gaze=[]), copied, screening)
 
     def strangest(self, *others: Encoding) -> float:
         known = [each.strangeness for each in (self.known.encoding, *others) if each.strangeness is not None]
@@ -68,8 +65,12 @@ class Reference:
         scorer = Scorer.fit(
             self.known.encoding.take(cohort), self.people[cohort], encoder.levels, comparison, normalise
         )
-        copied = self.copied.embeddings[kept[self.copies.sources]]
-        return scorer.widened(copied) if self.people.max() >= _ENOUGH_FOR_NEAREST else scorer
+        copied = kept[self.copies.sources]
+        by_quirk = (self.copies.kinds == np.array(self.discounted)[:, None]) & copied
+        shifts = self.copied.embeddings - self.known.encoding.embeddings[self.copies.sources]
+        counts = np.maximum(by_quirk.sum(1, keepdims=True), 1)
+        scorer = scorer.discounting(by_quirk @ shifts / counts, self.known.encoding.embeddings[cohort])
+        return scorer.widened(self.copied.embeddings[copied]) if self.people.max() >= _ENOUGH_FOR_NEAREST else scorer
 
     def meetings_by_fold(self, encoder: Encoder, validation: Encoded, normalise: bool, seed: int) -> Iterator[Meeting]:
         """Training people as strangers: a fold at a time is left out of the metric and of the cohort.
@@ -97,3 +98,13 @@ class Reference:
             scorer = self.scorer(encoder, comparison, True, kept=kept)
             own, others = (sides_of(self.known, scorer, seed, groups == each) for each in (one, other))
             yield Meeting(scorer, own, None if one == other else others)
+
+
+def _screening(groups: list[Encoded], copies: Copies, copied: Encoding) -> Screening:
+    """The copies are of the first group's windows."""
+    subjects, recordings = list[str](), []
+    for each in groups:
+        recordings += [[len(subjects) + window for window in own] for own in each.sample.owned.values() if own]
+        subjects += [window.subject for window in each.sample.gaze]
+    features = np.concatenate([each.encoding.measurable for each in groups])
+    return Screening.fit(features, np.unique(subjects, return_inverse=True)[1], recordings, copies, copied.measurable)

@@ -21,10 +21,11 @@ from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.verification.encoders.base import Encoder
 from qlayers.biometrics.verification.encoders.ekyt import EkytEncoder
 from qlayers.biometrics.verification.encoders.quantile_encoder import QuantileEncoder
+from qlayers.biometrics.verification.protocol.meetings import Meeting, sides_of
 from qlayers.biometrics.verification.protocol.pairing import Sample, genuine_pairs
 from qlayers.biometrics.verification.protocol.scoring import Scorer, Templates
 from qlayers.biometrics.verification.protocol.screening import Screening
-from qlayers.biometrics.verification.protocol.thresholds import Impostors, Meeting, Thresholds, sides_of
+from qlayers.biometrics.verification.protocol.thresholds import Impostors, Thresholds
 from qlayers.biometrics.verification.protocol.trials import Encoded
 from qlayers.biometrics.verification.protocol.windows import bridged_within, ready_for, refuse_unusable, windows_of
 from qlayers.biometrics.verification.reference import Reference
@@ -101,7 +102,9 @@ class Verifier:
         people = np.unique([window.subject for window in gaze], return_inverse=True)[1]
         encoder, history = _ENCODERS[config.method].fit(Labelled(gaze, people), validation, config, fitting)
 
-        reference, encoded = Reference.of(encoder, training, config.seed), Encoded(validation, encoder(validation.gaze))
+        encoded = Encoded(validation, encoder(validation.gaze))
+        reference = Reference.of(encoder, training, config.seed, encoded)
+        reference = dataclasses.replace(reference, discounted=reference.screening.unnoticed)
         ways = itertools.product(["cosine", "wasserstein"] if len(encoder.levels) else ["cosine"], [True, False])
         scorers = {way: reference.scorer(encoder, *way) for way in ways}
         comparisons: list = [
@@ -118,7 +121,7 @@ class Verifier:
             meetings = itertools.chain(meetings, by_fold)
         judging = Thresholds.fit(meetings), comparisons, people_by_hash([*fold.train, *fold.validation])
         model = cls(inputs, encoder, scorer, *judging, reference.strangest(encoded.encoding))
-        return dataclasses.replace(model, screening=reference.screening(encoded)).fingerprinted(), history
+        return dataclasses.replace(model, screening=reference.screening).fingerprinted(), history
 
     def fingerprinted(self) -> Self:
         return dataclasses.replace(self, fingerprint=_fingerprint(self.inputs, self.encoder, self.scorer))
@@ -170,7 +173,7 @@ class Verifier:
         encoded = Encoded(sample, self.encoder(sample.gaze))
         for recording, fault in self.unlike(encoded).items():
             raise InputError(
-                f"this is unlike all the gaze that the model knows{fault}, so strangers would match it. Check the "
+                f"this is unlike all the gaze that the model knows{fault}, so impostors would match it. Check the "
                 f"tracker, its filter, the units and the screen, or {_CALIBRATE}.",
                 recording.path,
             )
@@ -197,7 +200,7 @@ class Verifier:
     def warn_of_no_screening(self) -> None:
         if self.screening is None:
             warn(
-                "this run is from an earlier version. It accepts strangers more often than asked, and far more often "
+                "this run is from an earlier version. It accepts impostors more often than asked, and far more often "
                 f"on another tracker or with other settings. Train again, or {_CALIBRATE}."
             )
 
@@ -232,8 +235,9 @@ def refuse_slower(recordings: Sequence[Recording], rate: float, error: type[Inpu
 
 
 def _fingerprint(inputs: Inputs, encoder: Encoder, scorer: Scorer) -> str:
-    """Stored galleries hold it, so what goes into it must never change."""
+    """Stored galleries hold it, so it must never change for a stored model."""
     arrays = [*jax.tree.leaves(nnx.state(encoder.network)), scorer.levels, scorer.spreads, scorer.cohort]
+    arrays += [scorer.unnoticed, scorer.usual] if len(scorer.unnoticed) else []
     digests = sorted(hashlib.sha256(np.asarray(array, "<f4").tobytes()).hexdigest() for array in arrays)
     parts = [inputs.rate, inputs.channels, inputs.in_degrees, encoder.description(), digests]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

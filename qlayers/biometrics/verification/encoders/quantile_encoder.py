@@ -39,6 +39,8 @@ _COMPARED = slice(2, None, 4)  # the levels that the Wasserstein distance gets
 _SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _ENOUGH_FOR_STATISTICS = 500  # windows
 _FILTER_SHRINKAGE, _SACCADE_SHRINKAGE = 0.2, 0.5
+_ENOUGH_TO_WEIGH = 40  # people; fewer leave too many directions unexplored
+_AS_GOOD = 0.97  # of the best d'
 _Metrics = tuple[Projection, Projection]  # of the filters, and of the saccades
 
 
@@ -54,11 +56,15 @@ class _Branches(nnx.Module):
 
 @dataclasses.dataclass(frozen=True)
 class QuantileEncoder(Encoder):
-    """`saccade_share` is that branch's weight in a cosine. At a low rate a saccade has no shape, and it is small."""
+    """`saccade_share` is that branch's weight in a cosine. At a low rate a saccade has no shape, and it is small.
+
+    `weighs` says how the filters' metric was learned, so that it is learned alike from a part of the people.
+    """
 
     network: _Branches
     scaling: Scaling
     saccade_share: float
+    weighs: bool = False
 
     @classmethod
     def fit(
@@ -66,7 +72,8 @@ class QuantileEncoder(Encoder):
     ) -> tuple[Self, pd.DataFrame]:
         some = windows.recordings[:: max(1, len(windows.people) // _ENOUGH_FOR_STATISTICS)]
         scaling = Scaling.fit(some, config.inputs.scaling, config.inputs.mask_missing)
-        encoder = cls(_Branches(len(scaling.mean), some[0].rate, config), scaling, 0.0)
+        weighs = len(set(windows.people)) >= _ENOUGH_TO_WEIGH
+        encoder = cls(_Branches(len(scaling.mean), some[0].rate, config), scaling, 0.0, weighs)
         history = _train_saccades(encoder.network.saccades, windows, validation, config, fitting)
         encoder._learn_metrics(windows)
 
@@ -75,8 +82,9 @@ class QuantileEncoder(Encoder):
             {"saccade_share": share} | Encoded(validation, _joined(*branches, share)).summary(Scorer.cosine())
             for share in (_SHARES if len(history) else [0.0])
         ]
-        # By d', which a few people pin down better than the EER.
-        tried.sort(key=lambda row: -row["validation_d_prime"])
+        # By d', which a few people pin down better than the EER. Of shares that they cannot tell apart, the most even.
+        enough = _AS_GOOD * max(row["validation_d_prime"] for row in tried)
+        tried.sort(key=lambda row: (-min(row["validation_d_prime"], enough), abs(row["saccade_share"] - 0.55)))
         encoder = dataclasses.replace(encoder, saccade_share=tried[0]["saccade_share"])
         return encoder, pd.concat([history, pd.DataFrame(tried)])
 
@@ -106,14 +114,14 @@ class QuantileEncoder(Encoder):
         # The quantile functions are dropped as they come, since they would take most of a run's memory.
         filters = in_batches(lambda *batch: _encode_filters(self.network.filters, *batch)[0], self._scaled, gaze)
         means = in_batches(lambda *batch: _encode_saccades(self.network.saccades, *batch)[0], _padded_saccades, gaze)
-        _learn(self._metrics, filters, _unit_members(means), people, days)
+        _learn(self._metrics, filters, _unit_members(means), people, days, self.weighs)
 
     def relearned(
         self, features: Float[np.ndarray, "windows features"], people: Int[np.ndarray, " windows"], days: np.ndarray
     ) -> Callable[[Encoding], Encoding]:
         metrics, edge = nnx.clone(self._metrics), [self.network.filters.features]
         filters, saccades = np.hsplit(features, edge)
-        _learn(metrics, filters, saccades, people, days)
+        _learn(metrics, filters, saccades, people, days, self.weighs)
 
         def embed(encoding: Encoding) -> Encoding:
             branches = _projected(metrics, *np.hsplit(encoding.measurable, edge))
@@ -141,8 +149,10 @@ def _learn(
     saccades: Float[np.ndarray, "windows S"],
     people: Int[np.ndarray, " windows"],
     days: np.ndarray,
+    weigh: bool,
 ) -> None:
-    metrics[0].learn(filters, people, days, _FILTER_SHRINKAGE)
+    """The saccade networks were trained to tell these very people apart, so their directions are not weighed again."""
+    metrics[0].learn(filters, people, days, _FILTER_SHRINKAGE, weigh=weigh)
     if (kept := saccades.any(1)).any():
         metrics[1].learn(saccades[kept], people[kept], days[kept], _SACCADE_SHRINKAGE)
 

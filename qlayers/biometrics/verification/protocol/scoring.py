@@ -13,6 +13,7 @@ from qlayers.wasserstein import wasserstein_distance
 
 COHORT = 512  # windows of the training people
 _NEAREST_SHARE, _FEWEST_NEAREST = 0.035, 40
+_LEAST_SHIFT = 0.3  # of the largest; smaller ones are mostly the chance of the copies
 _PAIRS_AT_ONCE = (16, 64)
 
 
@@ -55,12 +56,17 @@ class Scorer:
         cohort: windows of training people, or none. Some gaze resembles everybody's, such as that of a window with few
             saccades. So a score is counted in deviations from those against the cohort, averaged over its two sides.
         nearest: if not 0, only so many of the cohort count for each side: those that it resembles most.
+        unnoticed: the directions, at right angles, in which quirks that cannot be refused move an embedding.
+        usual: the cohort's deviation in each. Two sides that both lie further out may share a tracker's quirk, so
+            their cosine counts only this much. Lying far apart still counts in full.
     """
 
     levels: Float[np.ndarray, "K M"]
     spreads: Float[np.ndarray, " K"]
     cohort: Float[np.ndarray, "windows size"]
     nearest: int | Int[np.ndarray, ""] = 0
+    unnoticed: Float[np.ndarray, "directions _size"] = dataclasses.field(default_factory=lambda: np.zeros((0, 0)))
+    usual: Float[np.ndarray, " directions"] = dataclasses.field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def cosine(cls) -> Self:
@@ -90,6 +96,13 @@ class Scorer:
             return self
         cohort = np.concatenate([self.cohort, embeddings], dtype=np.float32)
         return dataclasses.replace(self, cohort=cohort, nearest=max(_FEWEST_NEAREST, int(_NEAREST_SHARE * len(cohort))))
+
+    def discounting(self, shifts: Float[np.ndarray, "quirks size"], embeddings: Float[np.ndarray, "n size"]) -> Self:
+        if len(self.levels) or not shifts.any():
+            return self
+        _, sizes, directions = np.linalg.svd(shifts, full_matrices=False)
+        directions = directions[sizes > _LEAST_SHIFT * sizes[0]].astype(np.float32)
+        return dataclasses.replace(self, unnoticed=directions, usual=(unit_length(embeddings) @ directions.T).std(0))
 
     def templates(
         self, encoding: Encoding, seconds: Float[np.ndarray, " windows"], groups: Sequence[Sequence[int]]
@@ -125,13 +138,21 @@ class Scorer:
 
     def _similarity(self, a: Float[np.ndarray, "a size"], b: Float[np.ndarray, "b size"]) -> Float[np.ndarray, "a b"]:
         if not len(self.levels):
-            return a @ b.T / _norms(a)[:, None] / _norms(b)
+            cosines = a @ b.T / _norms(a)[:, None] / _norms(b)
+            return cosines - self._unusual_agreement(a, b) if len(self.unnoticed) else cosines
         rows, columns = (
             _blocks(side.reshape(len(side), *self.levels.shape), size)
             for side, size in zip((a, b), _PAIRS_AT_ONCE, strict=True)
         )
         blocks = [list(fetched(_distances(row, column, self.levels) for column in columns)) for row in rows]
         return -np.block(blocks)[: len(a), : len(b)]
+
+    def _unusual_agreement(
+        self, a: Float[np.ndarray, "a size"], b: Float[np.ndarray, "b size"]
+    ) -> Float[np.ndarray, "a b"]:
+        both_ways, usual = np.concatenate([self.unnoticed, -self.unnoticed]).T, np.tile(self.usual, 2)
+        one, other = (np.maximum(side @ both_ways / _norms(side)[:, None], 0) for side in (a, b))
+        return one @ other.T - np.minimum(one, usual) @ np.minimum(other, usual).T
 
 
 def unit_length(vectors: Float[np.ndarray, "n D"]) -> Float[np.ndarray, "n D"]:

@@ -14,6 +14,8 @@ _FOLDS = 4
 _SHRINKAGE, _HARMLESS_WEIGHT = 0.05, 5
 _PASSING, _ROOM = 0.995, 1.25  # a limit leaves room past nearly all known recordings
 _ROOM_FOR_ONE_WINDOW = 0.25  # single windows have longer tails than their means
+_STRONGEST = 1.5  # a copy at full strength, in units of the mean change
+_USUAL_WINDOWS = 4
 _Features = Float[np.ndarray, "windows features"]
 
 
@@ -63,6 +65,12 @@ class Screening:
         least = [quirk.least_limit for quirk in QUIRKS]
         limits = np.maximum(least, _ROOM * farthest) * (1 + 8 / len(set(people)))  # few show little of it
         return cls(*fitted(np.ones(len(features), bool)), between, within, limits)
+
+    @property
+    def unnoticed(self) -> list[int]:
+        """The quirks that pass even at full strength, because people differ as much by themselves."""
+        passing = self.limits * np.sqrt(self.between + self.within / _USUAL_WINDOWS)
+        return np.flatnonzero(passing > _STRONGEST).tolist()
 
     def quirk_of(self, features: _Features) -> str | None:
         """In what one recording's windows differ most, if that is past the limit."""

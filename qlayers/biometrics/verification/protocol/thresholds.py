@@ -3,72 +3,19 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from qlayers.biometrics.verification.protocol.pairing import SECONDS
+from qlayers.biometrics.verification.protocol.meetings import WHOLE, Meeting
 from qlayers.biometrics.verification.protocol.rates import FEWEST_ERRORS
-from qlayers.biometrics.verification.protocol.scoring import Scorer, Templates
-from qlayers.biometrics.verification.protocol.trials import Encoded
 from qlayers.biometrics.verification.protocol.windows import NEARLY
 
 MARGIN = 1.645  # standard errors over people, for a one-sided 95% bound
-_MOST_SPANS = 1500  # of one length; their pairs grow with the square
-_WHOLE = 10**9  # stands for the length of all of a person's gaze
 _ALWAYS_OFFERED = 0.01  # however few the people, if their pairs of spans resolve it
-
-
-class Side(NamedTuple):
-    """Spans of one length: whose they are, the first window of each, and their templates."""
-
-    people: np.ndarray
-    windows: Int[np.ndarray, " spans"]
-    templates: Templates
-
-
-def sides_of(
-    encoded: Encoded, scorer: Scorer, seed: int, chosen: Bool[np.ndarray, " windows"] | None = None
-) -> dict[int, Side]:
-    """By length. Enrolment may go on for much longer than any probe, so all of a person's gaze is one more."""
-    sample, rng = encoded.sample, np.random.default_rng(seed)
-    recordings = [each for each, own in sample.owned.items() if own and (chosen is None or chosen[own[0]])]
-    groups = {each: [span.windows for one in recordings for span in sample.spans(one, each)] for each in SECONDS}
-    groups = {each: [own[index] for index in rng.permutation(len(own))[:_MOST_SPANS]] for each, own in groups.items()}
-    whole = defaultdict[str, list[int]](list)
-    for recording in recordings:
-        whole[recording.subject] += sample.owned[recording]
-    sides = {}
-    for seconds, own in (groups | {_WHOLE: list(whole.values())}).items():
-        if firsts := [windows[0] for windows in own]:
-            people = np.array([sample.gaze[first].subject for first in firsts])
-            sides[seconds] = Side(people, np.array(firsts), encoded.templates(scorer, own))
-    return sides
-
-
-class Meeting(NamedTuple):
-    """People who are new to `scorer`. They meet the `others`, or without those, each other."""
-
-    scorer: Scorer
-    own: dict[int, Side]
-    others: dict[int, Side] | None = None
-
-    def impostors(self) -> Iterator[tuple[tuple[int, int], Float[np.ndarray, " pairs"], np.ndarray, np.ndarray]]:
-        """The lengths, the scores and both people. Every span meets all, since a user's probe may be of any place."""
-        ways = [(self.own, self.own)] if self.others is None else [(self.own, self.others), (self.others, self.own)]
-        for is_way_back, (enrolling, probing) in enumerate(ways):
-            for enrolled, a in enrolling.items():
-                for probe, b in probing.items():
-                    if probe > enrolled or probe == _WHOLE or (is_way_back and probe == enrolled):
-                        continue  # a score is the same both ways
-                    differ = a.people[:, None] != b.people
-                    rows, columns = np.nonzero(np.triu(differ) if a is b else differ)
-                    if len(rows):
-                        scores = self.scorer(a.templates, b.templates)[rows, columns]
-                        yield (enrolled, probe), scores, a.people[rows], b.people[columns]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,16 +77,16 @@ class Thresholds:
         numbers: dict[str, int] = defaultdict(lambda: len(numbers))
         found, whole = defaultdict(list), dict[str, float]()
         for meeting in meetings:
-            for side in (sides[_WHOLE] for sides in (meeting.own, meeting.others) if sides):
+            for side in (sides[WHOLE] for sides in (meeting.own, meeting.others) if sides):
                 whole |= dict(zip(side.people, side.templates.seconds, strict=True))
             for lengths, scores, *both in meeting.impostors():
                 names, people = np.unique(both, return_inverse=True)
                 found[lengths].append((scores, np.array([numbers[name] for name in names])[people].reshape(2, -1)))
         longest, impostors = round(np.median(list(whole.values()))), []
         for (enrolled, probe), parts in sorted(found.items()):
-            if enrolled != _WHOLE or longest > 1.5 * max(probe for _, probe in found):
+            if enrolled != WHOLE or longest > 1.5 * max(probe for _, probe in found):
                 scores, people = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
-                impostors.append(Impostors.of([longest if enrolled == _WHOLE else enrolled, probe], scores, people))
+                impostors.append(Impostors.of([longest if enrolled == WHOLE else enrolled, probe], scores, people))
         return cls(impostors, len(whole))
 
     @property

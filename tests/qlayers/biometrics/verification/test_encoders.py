@@ -78,6 +78,28 @@ def test_the_projection_counts_variance_between_days_three_times():
     assert_allclose(np.square(projection(np.eye(2))).sum(1), [1 / 3, 1], rtol=1e-4)
 
 
+def test_weighing_favours_where_people_differ():
+    """Of two features that vary as much overall, the first differs by person, and the second by nothing."""
+    people, rng = np.arange(50).repeat(20), np.random.default_rng(0)
+    features = rng.normal(size=(1000, 2)) * [1, 5**0.5] + np.outer(rng.normal(0, 2, 50)[people], [1, 0])
+    gains = []
+    for weigh in (False, True):
+        projection = Projection(2, 2)
+        projection.learn(features, people, np.zeros(1000), 0.2, weigh=weigh)
+        first, second = np.linalg.norm(np.asarray(projection.projection[...]), axis=1)
+        gains.append(first / second)
+    assert gains[0] == pytest.approx(5**0.5, rel=0.1) and gains[1] > 1.6 * gains[0]
+
+
+def test_unusual_agreement_in_an_unnoticed_quirk_counts_as_usual_agreement():
+    """The quirk moves the first axis, in which the cohort's deviation is 0.6."""
+    cohort = np.array([[0.6, 0.8, 0], [-0.6, 0, 0.8]])
+    scorer = Scorer.cosine().discounting(np.array([[2.0, 0, 0], [0, 0.1, 0]]), cohort)
+    sides = np.array([[0.8, 0.6, 0], [1.6, 0, 1.2], [-0.8, 0, 0.6], [0.28, 0, 0.96]])
+    templates = scorer.described(sides, np.ones(4))
+    assert_allclose(scorer(templates, templates)[0, 1:], [0.6 * 0.6, -0.8 * 0.8, 0.6 * 0.28], atol=1e-6)
+
+
 @pytest.mark.parametrize("rate", [100, 1000])
 @pytest.mark.unoptimised
 def test_the_filters_quantiles_are_those_of_numpy(rate):

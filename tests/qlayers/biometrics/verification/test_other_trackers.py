@@ -30,6 +30,7 @@ ASKED, SAMPLING_ERROR = 0.05, 2 * (0.05 * 0.95 / 630) ** 0.5
 RNG = np.random.default_rng(0)
 CHANGES = {
     "gain": lambda gaze: 0.4 * gaze,
+    "high gain": lambda gaze: 1.6 * gaze,
     "mild gain": lambda gaze: 0.85 * gaze,
     "filter": lambda gaze: uniform_filter1d(np.nan_to_num(gaze), 5, axis=0) + 0 * gaze,
     "noise": lambda gaze: gaze + RNG.normal(0, 0.6, gaze.shape),
@@ -90,11 +91,7 @@ def test_lost_samples_are_not_taken_for_a_filter(run, people):
     assert rates(run.model, lossy, ASKED)[0] < 0.1
 
 
-# These people differ so widely in size and direction that few such recordings are refused: up to 11% of strangers pass.
-UNNOTICED = pytest.mark.xfail(reason="a quirk within the spread of the training people still raises the rate")
-
-
-@pytest.mark.parametrize("quirk", [pytest.param(e, marks=UNNOTICED) if e in ("gain", "axes") else e for e in CHANGES])
+@pytest.mark.parametrize("quirk", CHANGES)
 def test_a_shared_quirk_lets_in_no_more_strangers_than_was_asked(run, people, quirk):
     assert rates(run.model, changed(people[48:], CHANGES[quirk]), ASKED)[1] <= ASKED + SAMPLING_ERROR
 
@@ -146,7 +143,7 @@ def test_calibrating_needs_people_and_a_folder_of_its_own(run, people):
     for cause, data, out in [
         ("4 people new to the model", [*firsts[:4], people[0][0]], "new"),
         ("the model itself", firsts, run.path),
-        ("taken", firsts, "notes"),
+        ("not a run folder", firsts, "notes"),
     ]:
         with pytest.raises(InputError, match=cause):
             biometrics.calibrate(run, data, out=out, overwrite=True)
