@@ -37,8 +37,8 @@ def execute(monkeypatch):
     return run
 
 
-def test_there_are_four_without_output_and_with_one_line_for_real_data():
-    assert list(NOTEBOOKS) == ["1", "2", "3", "4"]
+def test_there_are_five_without_output_and_with_one_line_for_real_data():
+    assert list(NOTEBOOKS) == ["1", "2", "3", "4", "5"]
     for cells in map(code_cells, NOTEBOOKS):
         assert not any(cell["outputs"] or cell["execution_count"] for cell in cells)
         (line,) = cells[0]["source"]
@@ -67,6 +67,11 @@ def test_new_people_are_told_apart(execute):
     assert result["answers"]["best match"].tolist()[:3] == members and result["remaining"] == members[1:]
 
 
+def test_arrays_become_a_cross_validated_segmenter_in_under_twenty_lines(execute):
+    assert execute("5")["scores"].min() > 0.85
+    assert sum(len(cell["source"]) for cell in code_cells("5")) < 20
+
+
 @pytest.mark.parametrize("number, examples", [("1", 6), ("2", 12)])
 def test_gaze_is_read_from_files(execute, number, examples):
     write_diem(Path("diem"), people=2, videos=3, seconds=14)
@@ -78,3 +83,9 @@ def test_a_signal_is_read_from_a_file(execute):
     Path("pen.csv").write_text("sequence,label,a,b\nx,up,1,0\nx,up,2,1\nx,down,0,2\ny,down,1,1\n")
     result = execute("3", "pen.csv")
     assert result["orders"].tolist() == [[1, 0], [0, -1]] and result["x"].shape == (2, 3, 2)
+
+
+def test_series_are_read_from_a_file(execute):
+    Path("pen.csv").write_text("sequence,subject,label,a,b\nx,ann,up,1,0\nx,ann,,2,1\ny,bob,down,1,1\n")
+    result = execute("5", "pen.csv")
+    assert [each.shape for each in result["X"]] == [(2, 2), (1, 2)] and result["people"] == ["ann", "bob"]

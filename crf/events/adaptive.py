@@ -55,6 +55,7 @@ class AdaptiveFront:
     units: str
     degrees: PositiveFloat
     reductions = ()
+    stride = 1
     num_features = 4 + motion.NUM_FEATURES
 
     @property

@@ -76,6 +76,7 @@ class GazeFront:
     scales: Annotated[int, Field(ge=0, le=6)]
     units: str = PIXELS
     reductions = ()
+    stride = 1
     reach = 32
 
     @property

@@ -1,7 +1,7 @@
 """Training batches, of a few fixed shapes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ class Batches:
         self._front, self._batch_frames, self._period = front, config.batch_frames, period
         self._labelled = [(each.values, each.frame_labels()) for each in signals if each.order is None]
         self._known = [np.flatnonzero(labels != UNKNOWN) for _, labels in self._labelled]
+        self._balance = config.balance
+        self._by_label = _places_by_label([labels for _, labels in self._labelled]) if config.balance else []
         longest = max((len(values) for values, _ in self._labelled), default=1)
         self._crop = min(config.crop, padded_length(longest, period))
         self._ordered: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
@@ -65,9 +67,28 @@ class Batches:
         return Batch(features, np.array([len(each) for each in values], np.int32), **targets)
 
     def _crops(self, count: int, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
-        sizes, crops = np.array([len(known) for known in self._known]), []
-        for index in rng.choice(len(sizes), count, p=sizes / sizes.sum()):
-            (values, labels), anchor = self._labelled[index], rng.choice(self._known[index])
-            first = max(0, min(anchor - rng.integers(self._crop), len(values) - self._crop))
+        crops = []
+        for index, anchor in self._anchors(count, rng):
+            values, labels = self._labelled[index]
+            first = max(0, min(anchor - int(rng.integers(self._crop)), len(values) - self._crop))
             crops.append((values[first : first + self._crop], labels[first : first + self._crop]))
         return crops
+
+    def _anchors(self, count: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+        """A sequence and a labelled frame of it, for each crop."""
+        if self._balance:
+            shares = np.array([len(places) for places in self._by_label]) ** (1 - self._balance)
+            for label in rng.choice(len(shares), count, p=shares / shares.sum()):
+                yield self._by_label[label][rng.integers(len(self._by_label[label]))]
+        else:
+            sizes = np.array([len(known) for known in self._known])
+            for index in rng.choice(len(sizes), count, p=sizes / sizes.sum()):
+                yield index, rng.choice(self._known[index])
+
+
+def _places_by_label(sequences: Sequence[Int[np.ndarray, " _T"]]) -> list[Int[np.ndarray, "_frames 2"]]:
+    if not sequences:
+        return []
+    labels, lengths = np.concatenate(sequences), [len(each) for each in sequences]
+    places = np.column_stack([np.repeat(range(len(lengths)), lengths), np.concatenate([*map(np.arange, lengths)])])
+    return [places[labels == label] for label in np.unique(labels[labels != UNKNOWN])]

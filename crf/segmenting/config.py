@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from qlayers.files.sections import Section
 from qlayers.runs.config import Precision, RunConfig, TrainingConfig
 
+POOLED = 4  # frames of one level of the encoder, in a frame of the next
+
 
 class EncoderConfig(Section):
     levels: int = Field(default=3, ge=0, le=5)
@@ -18,16 +20,24 @@ class EncoderConfig(Section):
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """The share of channels dropped in training."""
 
+    @property
+    def reach(self) -> int:
+        """How many frames to either side an output can depend on. A finer level's convolutions add 6."""
+        reach = 2**self.depth - 1 if self.levels else 0
+        for _ in range(1, self.levels):
+            reach = 6 + POOLED * (reach + 1)
+        return reach
+
 
 class ModelConfig(Section):
     kind: Literal["semi-markov", "chain", "softmax"] = "semi-markov"
     """What sits on the encoder: semi-markov; or, to compare with, a chain CRF or a softmax."""
     max_duration: int = Field(default=24, ge=1, le=1024)
-    """K, in frames: each duration up to this has a score of its own."""
+    """Each duration up to this many frames has a score of its own. It is the paper's K."""
     long_segments: bool = True
-    """Let segments outlast K, at a learned score a frame."""
+    """Let segments last longer than that, at a learned score a frame."""
     modes: int = Field(default=2, ge=1, le=8)
-    """Hidden modes of each label, in the semi-Markov model."""
+    """How many kinds of each label the semi-Markov model may learn to tell apart, as hidden states."""
     decoding: Literal["best_path", "by_frame", "by_vote"] = "best_path"
     """best_path is Viterbi's; by_frame takes each frame's likeliest label; by_vote then relabels each run of those."""
 
@@ -39,6 +49,8 @@ class SegmentTrainingConfig(TrainingConfig):
     """Frames in a batch."""
     order_only_frames: int = Field(default=0, ge=0)
     """Cut the training data into clips of this many frames, and learn only from the order of their labels."""
+    balance: float = Field(default=0.0, ge=0, le=1)
+    """How far crops favour rare labels: 0 draws them around any labelled frame alike, and 1 around each label alike."""
     frame_loss: float = Field(default=0.0, ge=0)
     """The weight of a softmax loss on the encoder's own scores, beside the likelihood."""
     frame_loss_prior: float = Field(default=1.0, ge=0, le=1)

@@ -5,9 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from crf.segmenting.config import EncoderConfig
+from crf.segmenting.config import POOLED, EncoderConfig
 
-_STRIDE = 4
 _Hidden = Float[Array, "B T width"]
 
 
@@ -33,19 +32,13 @@ class Encoder(nnx.Module):
         before = [2**layer for layer in range(config.depth)] if coarsest else [1, 2]
         self.before = nnx.List([_Block(self.width, dilation, rngs) for dilation in before])
         self.after = nnx.List([_Block(self.width, dilation, rngs) for dilation in ([] if coarsest else [2, 1])])
-        self.coarser = None if coarsest else Encoder(_STRIDE * self.width, config, rngs=rngs, level=level + 1)
-        self.exit = None if self.coarser is None else nnx.Linear(self.coarser.width, _STRIDE * self.width, rngs=rngs)
+        self.coarser = None if coarsest else Encoder(POOLED * self.width, config, rngs=rngs, level=level + 1)
+        self.exit = None if self.coarser is None else nnx.Linear(self.coarser.width, POOLED * self.width, rngs=rngs)
 
     @property
     def period(self) -> int:
         """Shifting the input by this many frames shifts the output alike."""
-        return 1 if self.coarser is None else _STRIDE * self.coarser.period
-
-    @property
-    def reach(self) -> int:
-        """How many frames to either side an output can depend on."""
-        own = sum(block.dilation for block in (*self.before, *self.after))
-        return own if self.coarser is None else own + _STRIDE * (self.coarser.reach + 1)
+        return 1 if self.coarser is None else POOLED * self.coarser.period
 
     def __call__(self, x: Float[Array, "B T F"], lengths: Int[Array, " B"], key: PRNGKeyArray | None = None) -> _Hidden:
         """With a `key`, whole channels drop out. Padding has no effect on the other frames."""
@@ -60,8 +53,8 @@ class Encoder(nnx.Module):
         for index, block in enumerate(self.before):
             x = block(x, valid, kept[index])
         if self.coarser is not None and self.exit is not None:
-            folded = jnp.where(valid, nnx.relu(x), 0).reshape(rows, frames // _STRIDE, -1)
-            x += self.exit(self.coarser(folded, -(-lengths // _STRIDE), key)).reshape(x.shape)
+            folded = jnp.where(valid, nnx.relu(x), 0).reshape(rows, frames // POOLED, -1)
+            x += self.exit(self.coarser(folded, -(-lengths // POOLED), key)).reshape(x.shape)
         for index, block in enumerate(self.after, len(self.before)):
             x = block(x, valid, kept[index])
         return nnx.relu(x)

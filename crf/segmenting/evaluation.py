@@ -13,6 +13,7 @@ from qlayers.files.errors import only_if, some_of
 from qlayers.runs.task import Metrics
 
 _FEWEST_UNITS = 5
+_CLEARLY = 0.02  # of mean F1
 
 
 class _Scores(TypedDict):
@@ -34,7 +35,15 @@ class _Scores(TypedDict):
     sequences: int
 
 
+class _Baseline(_Scores):
+    name: str
+
+
 class SegmentingMetrics(_Scores, Metrics):
+    """Runs before format 4 have no `baseline` or `chosen`."""
+
+    baseline: NotRequired[_Baseline]
+    chosen: NotRequired[dict[str, Any]]
     validation: _Scores | None
     time_unit: str
     unfit_sequences: list[str]
@@ -73,3 +82,23 @@ def headline(metrics: Mapping[str, Any]) -> str:
     if "order_error" in metrics:
         said.append(f"Error in the order of labels {where}: {metrics['order_error']:.3f} edits a label")
     return ". ".join(said)
+
+
+def beside_baseline(metrics: Mapping[str, Any]) -> list[str]:
+    if (plain := metrics.get("baseline")) is None:
+        return []
+    if metrics["f1"]:
+        return [f"Mean F1: {_mean_f1(metrics):.3f}. The baseline, {plain['name']}, has {_mean_f1(plain):.3f}."]
+    return [f"The baseline, {plain['name']}, has {plain['order_error']:.3f} edits a label."]
+
+
+def shortfall(metrics: Mapping[str, Any]) -> str:
+    """Empty, unless the baseline did clearly better."""
+    plain = metrics["baseline"]
+    gain = _mean_f1(metrics) - _mean_f1(plain) if metrics["f1"] else plain["order_error"] - metrics["order_error"]
+    cure = "Try more --training.steps, or label more data."
+    return only_if(gain < -_CLEARLY, f"the model does worse than the baseline, {plain['name']}. {cure}")
+
+
+def _mean_f1(scores: Mapping[str, Any]) -> float:
+    return sum(scores["f1"].values()) / len(scores["f1"])

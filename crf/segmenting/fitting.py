@@ -16,7 +16,7 @@ from crf.segmenting.config import SegmentingConfig
 from crf.segmenting.network import Network, frame_log_softmax
 from crf.segmenting.orders import has_repeats, order_only_clips
 from crf.segmenting.segmenter import Segmenter
-from crf.segmenting.sequences import FrontEnd, Signal
+from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal, folded, order_of
 from qlayers.runs.loop import Fitting, Loss, Objective
 
 _VALIDATION_BATCHES = 12
@@ -32,6 +32,7 @@ def fit_segmenter(
     initialise: Callable[[Segmenter], None] | None = None,
 ) -> tuple[Segmenter, pd.DataFrame]:
     """`initialise` may replace the random first weights."""
+    training, validation = ([folded(each, front.stride) for each in part] for part in (training, validation))
     if frames := config.training.order_only_frames:
         training, validation = (
             [clip for each in part for clip in order_only_clips(each, frames)] for part in (training, validation)
@@ -59,6 +60,20 @@ def fit_segmenter(
         validate,
     )
     return segmenter, fitting.descend(network, objective, config.training, config.seed)
+
+
+def start_from_counts(training: Sequence[Signal], segmenter: Segmenter) -> None:
+    """Sets the transitions to how often they occur a frame. From zero, many steps go to unlearning tiny segments."""
+    network, labels, modes = segmenter.network, len(segmenter.names), segmenter.config.modes
+    if network.crf is None or network.overrun is None:
+        return
+    counts, frames = np.ones((labels, labels)), np.full(labels, labels)
+    for truth in (folded(each, segmenter.front.stride).frame_labels() for each in training):
+        order = order_of(truth)
+        np.add.at(counts, (order[:-1], order[1:]), 1)
+        frames += np.bincount(truth[truth != UNKNOWN], minlength=labels)
+    rates = np.log(counts / frames[:, None] / modes)
+    network.crf.transition[...] = jnp.asarray(rates.repeat(modes, 0).repeat(modes, 1), jnp.float32)
 
 
 def negative_log_likelihood(potentials: crf.Potentials, batch: Batch) -> Float[Array, ""]:

@@ -32,6 +32,7 @@ class Network(nnx.Module):
     ) -> None:
         self.semi_markov, self.repeats, self.reductions = model.kind == "semi-markov", repeats, reductions
         self.encoder = Encoder(num_features, encoder, rngs=rngs) if encoder.levels else None
+        self.reach = encoder.reach
         width, zeros = num_features if self.encoder is None else self.encoder.width, nnx.initializers.zeros
         modes, max_duration = (model.modes, model.max_duration) if self.semi_markov else (1, 1)
         states = num_labels * modes
@@ -51,10 +52,6 @@ class Network(nnx.Module):
     @property
     def period(self) -> int:
         return 1 if self.encoder is None else self.encoder.period
-
-    @property
-    def reach(self) -> int:
-        return 0 if self.encoder is None else self.encoder.reach
 
     def __call__(
         self, features: Float[Array, "B T F"], lengths: Int[Array, " B"], key: PRNGKeyArray | None = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from crf.segmenting.config import ModelConfig
 from crf.segmenting.sequences import Signal, evenly_sampled, order_of
-from qlayers.files.errors import counted, some_of
+from qlayers.files.errors import counted, only_if, some_of
 from qlayers.files.messages import warn
 
 _MOST_SCORES = 2**27  # frames times labels times modes times K, of which the gradient keeps a few copies
@@ -18,13 +18,15 @@ def has_repeats(signal: Signal) -> bool:
     return signal.order is not None and bool((np.diff(signal.order) == 0).any())
 
 
-def unfit(signals: Sequence[Signal], model: ModelConfig, *, repeats: bool = True) -> dict[str, list[Signal]]:
+def unfit(
+    signals: Sequence[Signal], model: ModelConfig, *, repeats: bool = True, stride: int = 1
+) -> dict[str, list[Signal]]:
     """The sequences that no segmentation with their order of labels covers, by the reason."""
     by_reason = defaultdict(list)
     for signal in (each for each in signals if each.order is not None):
-        frames, labels = len(signal.values), np.size(signal.order)  # type: ignore[arg-type]
+        frames, labels = -(-len(signal.values) // stride), np.size(signal.order)  # type: ignore[arg-type]
         faults = {
-            "more labels than rows": labels > frames,
+            "more labels than rows" + only_if(stride > 1, f", in frames of {stride}"): labels > frames,
             "more rows than the labels can cover at model.max_duration": (
                 not model.long_segments and labels * model.max_duration < frames
             ),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from crf.segmenting.baseline import METHODS
 from crf.segmenting.evaluation import Outcome
 from crf.segmenting.metrics import Agreement
 from crf.segmenting.sequences import UNKNOWN
@@ -42,12 +43,19 @@ def report_sections(
             "The test sequences have no labels by row, so boundaries cannot be scored. The error counts the "
             "insertions, deletions and substitutions between the predicted and the true order, for each true label."
         )
-        return [ReportSection("Scores", text), traces, curves]
+        return [ReportSection("Scores", text), _baseline(metrics), traces, curves]
     draw = functools.partial(plot_confusion, counts=pd.DataFrame(agreement.confusion.sum(0), names, names))
     confusion = ReportSection(
         "Confusion matrix", "Test samples.", plots=[Plot("True and predicted labels", draw, (6, 4.2))]
     )
-    return [_scores(metrics), traces, _timing(metrics, agreement, names, wording), confusion, curves]
+    return [
+        _scores(metrics),
+        _baseline(metrics),
+        traces,
+        _timing(metrics, agreement, names, wording),
+        confusion,
+        curves,
+    ]
 
 
 def _scores(metrics: Mapping[str, Any]) -> ReportSection:
@@ -64,12 +72,28 @@ def _scores(metrics: Mapping[str, Any]) -> ReportSection:
         for name, f1 in metrics["f1"].items()
     ]
     text = (
-        "Pooled over all test samples that are not missing and have a known label, at their own rate. Kappa is "
-        "Cohen's, for one label against the rest. Events match one to one, at an intersection over union from 0.5."
+        "F1 is the harmonic mean of precision and recall, and 1 at best. Kappa is Cohen's agreement beyond chance, for "
+        "one label against the rest. Both count all test samples that are not missing and have a known label. A true "
+        "and a predicted event match if they share at least half of the samples that either covers."
     )
     if "f1_interval" in metrics:
         text += f" Intervals come from resampling {metrics['intervals_resample']}, and are wider where events are few."
     return ReportSection("Scores", text, pd.DataFrame(rows))
+
+
+def _baseline(metrics: Mapping[str, Any]) -> ReportSection:
+    plain = metrics["baseline"]
+    text = f"A plain method on the same training and test data: {plain['name']}, {METHODS[plain['name']]}."
+    sides = {"model": metrics, "baseline": plain}
+    if not metrics["f1"]:
+        errors = {f"Error in the order, {side}": [f"{own['order_error']:.3f}"] for side, own in sides.items()}
+        return ReportSection("Beside a baseline", text, pd.DataFrame(errors))
+    measures = {"f1": "F1", "event_f1": "F1 over events"}
+    table = pd.DataFrame(
+        {f"{title}, {side}": own[key] for key, title in measures.items() for side, own in sides.items()}
+    )
+    table = pd.concat([table, table.mean().to_frame("Mean of all labels").T]).map("{:.3f}".format)
+    return ReportSection("Beside a baseline", text, table.reset_index(names="Label"))
 
 
 def _timing(metrics: Mapping[str, Any], agreement: Agreement, names: Sequence[str], wording: Wording) -> ReportSection:

@@ -18,7 +18,7 @@ from crf.segmenting.batches import padded_length, stack
 from crf.segmenting.config import ModelConfig, SegmentingConfig
 from crf.segmenting.network import Network, frame_log_softmax
 from crf.segmenting.rules import Rules
-from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal
+from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal, folded
 from crf.segmenting.windows import Decoded, decode_in_windows
 from qlayers.kernels.choice import asked, use_kernels
 from qlayers.runs.checkpoints import restore_model, save_model
@@ -38,15 +38,19 @@ class _Stored(Generic[Front]):
     labels: tuple[str, ...]
     repeats: bool
     front: Front
+    chosen: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class Segmenter:
+    """`chosen` holds the config fields that were set from the data, by their dotted names."""
+
     network: Network
     front: FrontEnd
     names: tuple[str, ...]
     config: ModelConfig
     rules: Rules = _NO_RULES
+    chosen: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def untrained(cls, front: FrontEnd, names: Sequence[str], config: SegmentingConfig, *, repeats: bool) -> Self:
@@ -54,39 +58,47 @@ class Segmenter:
 
     def save(self, folder: RunFolder) -> None:
         save_model(folder.path / "model", self.network)
-        folder.write_json("model.json", dataclasses.asdict(_Stored(self.names, self.network.repeats, self.front)))
+        stored = _Stored(self.names, self.network.repeats, self.front, self.chosen)
+        folder.write_json("model.json", dataclasses.asdict(stored))
 
     @classmethod
     def restore(cls, front_type: Any, folder: RunFolder, config: SegmentingConfig) -> Self:
         stored: _Stored = folder.read_json("model.json", _Stored[front_type])
         if len(set(stored.labels)) < max(2, len(stored.labels)):
             raise ValueError("it needs two labels or more, each once")
+        config = config.with_fields(stored.chosen)
         build = network_builder(stored.front, len(stored.labels), config, stored.repeats)
-        return cls(restore_model(folder.path / "model", build), stored.front, stored.labels, config.model)
+        network = restore_model(folder.path / "model", build)
+        return cls(network, stored.front, stored.labels, config.model, chosen=stored.chosen)
 
     def segment(self, signals: Sequence[Signal]) -> list[Decoded]:
         reach = self.network.reach + self._max_duration + self.front.reach
         margin = -(-reach // self.network.period) * self.network.period
         window = padded_length(max(4096, 16 * margin), self.network.period)
-        values = [each.values for each in signals]
+        values = [folded(each, self.front.stride).values for each in signals]
         decoded = decode_in_windows(self._decode, values, window, margin)
-        if self.config.decoding != "by_vote":
-            return decoded
-        return [_voted(*pair, self.rules) for pair in zip(decoded, values, strict=True)]
+        if self.config.decoding == "by_vote":
+            decoded = [_voted(*pair, self.rules) for pair in zip(decoded, values, strict=True)]
+        return [self._unfolded(*pair) for pair in zip(decoded, signals, strict=True)]
 
     def align(self, signals: Sequence[Signal]) -> list[Decoded]:
         """The best paths through their orders of labels. The probabilities know nothing of those orders."""
         aligned = []
         for signal, free in zip(signals, self.segment(signals), strict=True):
             assert signal.order is not None
-            frames = len(signal.values)
-            features = self.front.features(
-                stack([signal.values], 1, padded_length(frames, self.network.period), np.nan)
-            )
+            frames = len(values := folded(signal, self.front.stride).values)
+            features = self.front.features(stack([values], 1, padded_length(frames, self.network.period), np.nan))
             order = stack([signal.order], 1, padded_length(len(signal.order), 1), UNKNOWN)
             labels, starts, _ = jax.device_get(_align(self.network, features, np.array([frames]), order))
-            aligned.append(Decoded(labels[0, :frames], starts[0, :frames], free.probabilities))
+            path = Decoded(labels[0, :frames], starts[0, :frames], free.probabilities[:: self.front.stride])
+            aligned.append(self._unfolded(path, signal))
         return aligned
+
+    def _unfolded(self, decoded: Decoded, signal: Signal) -> Decoded:
+        if self.front.stride == 1:
+            return decoded
+        frames, places = np.divmod(np.arange(len(signal.values)), self.front.stride)
+        return Decoded(decoded.labels[frames], decoded.starts[frames] & (places == 0), decoded.probabilities[frames])
 
     @property
     def _max_duration(self) -> int:

@@ -58,6 +58,14 @@ def evenly_sampled(
     return Signal(keys, values, rows, rows, rows + 1, ~np.isnan(values).all(1), truth)
 
 
+def folded(signal: Signal, stride: int) -> Signal:
+    """With the values of that many frames side by side, as one."""
+    if stride == 1:
+        return signal
+    values = np.pad(signal.values, ((0, -len(signal.values) % stride), (0, 0)), constant_values=np.nan)
+    return dataclasses.replace(signal, values=values.reshape(len(values) // stride, -1), frames=signal.frames // stride)
+
+
 class FrontEnd(Protocol):
     """A frozen dataclass of what was fitted to the training data, stored with the model."""
 
@@ -67,6 +75,10 @@ class FrontEnd(Protocol):
     @property
     def reach(self) -> int:
         """How many frames to either side a feature may depend on."""
+
+    @property
+    def stride(self) -> int:
+        """Its values come `folded` by this."""
 
     @property
     def reductions(self) -> Sequence[str]:
@@ -91,3 +103,15 @@ def runs_of(mask: Bool[np.ndarray, " N"]) -> list[slice]:
 def order_of(labels: Int[np.ndarray, " N"]) -> Int[np.ndarray, " L"]:
     known = labels[labels != UNKNOWN]
     return known[run_starts(known)]
+
+
+def durations_by_label(sequences: Sequence[Int[np.ndarray, " _T"]]) -> dict[int, Int[np.ndarray, " _segments"]]:
+    """Unknown labels between two equal ones count as those, and others as the label before them."""
+    labels, durations = [np.zeros(0, int)], [np.zeros(0, int)]
+    for own in sequences:
+        if len(known := np.flatnonzero(own != UNKNOWN)):
+            first = known[run_starts(own[known])]
+            labels.append(own[first])
+            durations.append(np.diff(first, append=known[-1] + 1))
+    all_labels, all_durations = np.concatenate(labels), np.concatenate(durations)
+    return {label: all_durations[all_labels == label] for label in np.unique(all_labels).tolist()}

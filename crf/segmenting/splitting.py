@@ -51,8 +51,13 @@ def with_validation(fold: Fold[Signal], config: SplitConfig, seed: int) -> Fold[
     """After cross-validation, the stored model keeps all for training."""
     if not fold.test:
         return fold
-    held, train = _hold_out(fold.train, units_of(fold.train, 3)[1], config.validation_share, seed)
+    train, held = held_out(fold.train, config, seed)
     return dataclasses.replace(fold, train=train, validation=held)
+
+
+def held_out(signals: Sequence[Signal], config: SplitConfig, seed: int) -> tuple[list[Signal], list[Signal]]:
+    """Those to train on, and those to validate on."""
+    return _hold_out(signals, units_of(signals, 3)[1], config.validation_share, seed)[::-1]
 
 
 def _ranks(units: Sequence[str], seed: int) -> np.ndarray:

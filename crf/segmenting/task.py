@@ -4,13 +4,14 @@ import abc
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from crf.segmenting.baseline import baseline
 from crf.segmenting.config import SegmentingConfig
-from crf.segmenting.evaluation import Outcome, SegmentingMetrics, evaluate, headline
+from crf.segmenting.evaluation import Outcome, SegmentingMetrics, beside_baseline, evaluate, headline, shortfall
 from crf.segmenting.fitting import fit_segmenter
 from crf.segmenting.labelling import Labelling
 from crf.segmenting.orders import left_out_as_unfit, reasons, unfit
@@ -18,6 +19,7 @@ from crf.segmenting.report import Wording, report_sections
 from crf.segmenting.segmenter import Segmenter
 from crf.segmenting.sequences import FrontEnd, Signal
 from crf.segmenting.splitting import Parts, with_validation
+from crf.segmenting.windows import Decoded
 from qlayers.files.errors import NotTrainableError, counted, some_of
 from qlayers.files.messages import note, warn
 from qlayers.files.tables import place_of
@@ -28,7 +30,13 @@ from qlayers.runs.splitting import Fold, Split
 from qlayers.runs.task import Task
 
 Config = TypeVar("Config", bound=SegmentingConfig)
-_Tested = tuple[list[Outcome], list[Outcome]]  # on test data, and on validation data
+
+
+class _Tested(NamedTuple):
+    test: list[Outcome]
+    validation: list[Outcome]
+    baseline: list[Outcome]
+    baseline_name: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Corpus:
     parts: Parts
     folds: bool
     names: tuple[str, ...]
-    fit_front: Callable[[Sequence[Signal]], FrontEnd]
+    fit_front: Callable[..., FrontEnd]
     wording: Wording
     as_result: Callable[[pd.DataFrame], pd.DataFrame] = lambda segments: segments
     initialise: Callable[[Segmenter], None] | None = None
@@ -88,28 +96,43 @@ class SegmentingTask(Task[Config, Signal, Segmenter]):
             yield str(signal.name), b"".join(array.tobytes() for array in arrays if array is not None)
 
     def fit(self, fold: Fold[Signal], fitting: Fitting) -> tuple[Segmenter, pd.DataFrame]:
-        front, names = self.corpus.fit_front(fold.train), self.corpus.names
-        segmenter, history = fit_segmenter(
-            fold.train, fold.validation, front, names, self.config, fitting, self.corpus.initialise
-        )
+        segmenter, history = self.fit_model(fold, fitting)
         history.insert(0, "fold", fold.name)
         return segmenter, history
 
+    def fit_model(self, fold: Fold[Signal], fitting: Fitting) -> tuple[Segmenter, pd.DataFrame]:
+        front, names = self.corpus.fit_front(fold.train), self.corpus.names
+        return fit_segmenter(fold.train, fold.validation, front, names, self.config, fitting, self.corpus.initialise)
+
     def test(self, model: Segmenter, fold: Fold[Signal]) -> _Tested:
-        signals = [*fold.test, *fold.validation]
-        decoded = zip(signals, model.segment(signals), strict=True)
-        outcomes = [Outcome(each, Labelling.of(each, own), fold.name) for each, own in decoded]
-        return outcomes[: len(fold.test)], outcomes[len(fold.test) :]
+        def outcomes(signals: Sequence[Signal], decoded: Sequence[Decoded]) -> list[Outcome]:
+            return [
+                Outcome(each, Labelling.of(each, own), fold.name) for each, own in zip(signals, decoded, strict=True)
+            ]
+
+        decoded, tests = model.segment([*fold.test, *fold.validation]), len(fold.test)
+        name, plain = baseline(fold.train, fold.test, len(model.names), self.config.seed)
+        return _Tested(
+            outcomes(fold.test, decoded[:tests]),
+            outcomes(fold.validation, decoded[tests:]),
+            outcomes(fold.test, plain),
+            name,
+        )
 
     def report(self, tested: Sequence[_Tested], model: Segmenter, split: Split[Signal]) -> Report:
         names, wording, seed = self.corpus.names, self.corpus.wording, self.config.seed
-        outcomes, validated = ([each for own in part for each in own] for part in zip(*tested, strict=True))
+        parts = zip(*((own.test, own.validation, own.baseline) for own in tested), strict=True)
+        outcomes, validated, plain = ([each for own in part for each in own] for part in parts)
         agreement, metrics = evaluate(outcomes, names, seed)
         metrics |= {
             "validation": evaluate(validated, names, seed)[1] if validated else None,
+            "baseline": evaluate(plain, names, seed)[1] | {"name": tested[0].baseline_name},
+            "chosen": model.chosen,
             "time_unit": wording.time_unit,
             "unfit_sequences": [each.name for each in self.unfit],
         }
+        if doubt := shortfall(metrics):
+            warn(doubt)
         tables = [
             self.corpus.as_result(labelling.segments(signal, names)).assign(**signal.keys, fold=fold)
             for signal, labelling, fold in outcomes
@@ -119,7 +142,7 @@ class SegmentingTask(Task[Config, Signal, Segmenter]):
 
     @classmethod
     def summary(cls, metrics: Mapping[str, Any]) -> list[str]:
-        return [headline(metrics)]
+        return [headline(metrics), *beside_baseline(metrics)]
 
     @classmethod
     def restore(cls, folder: RunFolder, config: Config) -> Segmenter:

@@ -13,10 +13,12 @@ from crf.segmenting.sequences import Signal
 from crf.signals.columns import read_label_table
 from crf.signals.config import SignalConfig
 from crf.signals.folders import common_folder
-from crf.signals.front import TableFront
 from crf.signals.labels import has_boundaries, warn_of_unread
-from crf.signals.reading import orders_in, read_sequences, with_orders
+from crf.signals.orders import orders_in, with_orders
+from crf.signals.reading import read_sequences
+from crf.signals.scales import ScalesFront
 from crf.signals.task import SignalTask
+from crf.signals.zscores import TableFront
 from qlayers.files.errors import InputError, counted, some_of, suggestion
 from qlayers.files.messages import noting, warn
 from qlayers.files.paths import PathLike, given_path, path_if_given
@@ -56,7 +58,7 @@ def apply(
     run, source, target = SignalTask.opened(run), _given_data(data), path_if_given(out, "--out")
     order = None if order is None else given_table(order, "--order")
     model, columns = run.model, _ROW_COLUMNS if per_sample else _SEGMENT_COLUMNS
-    assert isinstance(model.front, TableFront)
+    assert isinstance(model.front, ScalesFront | TableFront)
     if target is not None:
         inputs = [*(source if isinstance(source, list) else [source]), order]
         refuse_to_replace(target, columns, inputs=inputs, run=run.path, overwrite=overwrite)
@@ -120,7 +122,9 @@ def _alignable(signals: list[Signal], source: Path | pd.DataFrame, run: Run[Sign
         signals = with_orders(signals, orders, model.names)
         if without := [each.name for each in signals if each.order is None]:
             warn(f"left out {counted(len(without), 'sequence')} without an order: {some_of(without, 20)}")
-        unalignable = set(left_out_as_unfit(unfit(signals, model.config, repeats=model.network.repeats)))
+        unalignable = set(
+            left_out_as_unfit(unfit(signals, model.config, repeats=model.network.repeats, stride=model.front.stride))
+        )
     if not (fitting := [each for each in signals if each.order is not None and each not in unalignable]):
         raise InputError(f"no sequence can be aligned. {' '.join(doubts)}", file)
     return fitting

@@ -9,28 +9,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from crf.features import REDUCTIONS
 from crf.segmenting.report import Wording
 from crf.segmenting.sequences import UNKNOWN, Signal
 from crf.segmenting.splitting import FEWEST_SEQUENCES, PIECES, Parts, seeded_parts
 from crf.segmenting.task import Corpus
 from crf.signals.columns import FILE_COLUMNS
-from crf.signals.config import FeaturesConfig, SignalConfig
-from crf.signals.front import TableFront
+from crf.signals.config import MOST_LABELS, SignalConfig
+from crf.signals.front import front_for, reductions_of
 from crf.signals.naming import split_keys
-from crf.signals.reading import Orders, Sequences, with_orders
-from qlayers.files.errors import InputError, NotTrainableError, counted, some_of, suggestion
+from crf.signals.orders import Orders, with_orders
+from crf.signals.reading import Sequences
+from qlayers.files.errors import NotTrainableError, counted, some_of
 from qlayers.files.messages import left_out, note, warn
 from qlayers.files.splits import SplitFile, read_splits
 
-_MOST_LABELS = 200
 _TRACE_ROWS = 600
 
 
 def table_corpus(
     read: Sequences, orders: Orders, data: Path | None, splits: Path | pd.DataFrame | None, config: SignalConfig
 ) -> Corpus:
-    reductions = _reductions(read.columns, config.features)
+    reductions_of(read.columns, config.features)  # a misspelt name is refused before training
     names = tuple(sorted({*read.names, *(label for order in orders.values() for label in order)}))
     _check_names(names, data)
     if read.names and (new := sorted(set(names) - set(read.names))):
@@ -51,7 +50,7 @@ def table_corpus(
         parts,
         bool(config.split.folds) if file is None else file.column == "fold",
         names,
-        functools.partial(TableFront.fit, columns=read.columns, reductions=reductions, noise=config.features.noise),
+        functools.partial(front_for, columns=read.columns, config=config),
         Wording(
             "Segments of a signal",
             ("seconds" if config.table.rate else f"units of {config.table.time}") if read.timed else "rows",
@@ -62,20 +61,10 @@ def table_corpus(
     )
 
 
-def _reductions(columns: Sequence[str], config: FeaturesConfig) -> list[str]:
-    reductions = {name.casefold(): "mean" for name in columns}
-    for kind in REDUCTIONS:
-        for name in getattr(config, kind):
-            if name.casefold() not in reductions:
-                raise InputError(f"there is no feature {name}. {suggestion(name, columns)}", f"--features.{kind}")
-            reductions[name.casefold()] = kind
-    return [reductions[name.casefold()] for name in columns]
-
-
 def _check_names(names: Sequence[str], data: Path | None) -> None:
-    if len(names) > _MOST_LABELS:
+    if len(names) > MOST_LABELS:
         raise NotTrainableError(
-            f"there are {len(names):,} different labels, such as {some_of(names)}, and at most {_MOST_LABELS} can be "
+            f"there are {len(names):,} different labels, such as {some_of(names)}, and at most {MOST_LABELS} can be "
             "learned. Check --table.label. In a table of orders, a column named label holds one label a row.",
             data,
         )

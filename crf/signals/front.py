@@ -1,49 +1,39 @@
-"""The front end for a table: its columns, z-scored."""
+"""The front end that a config asks for."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Self
-
-import numpy as np
-import pandas as pd
-from jaxtyping import Float
-from pydantic import PositiveFloat
 
 from crf.features import REDUCTIONS
 from crf.segmenting.sequences import Signal
+from crf.signals.config import FeaturesConfig, SignalConfig
+from crf.signals.scales import ScalesFront
+from crf.signals.zscores import TableFront
+from qlayers.files.errors import InputError, suggestion
 
-_FARTHEST = 30  # deviations; one wild value must not swamp a gradient
+
+def front_for(training: Sequence[Signal], columns: Sequence[str], config: SignalConfig) -> ScalesFront | TableFront:
+    """Beside changes, a segment's own features add little but time, so they are there only if one is named."""
+    features, reductions = config.features, reductions_of(columns, config.features)
+    if features.scaling == "zscore":
+        return TableFront.fit(training, columns, reductions, features.noise)
+    return ScalesFront.fit(training, columns, reductions if features.reduces else (), features)
 
 
-@dataclasses.dataclass(frozen=True)
-class TableFront:
-    columns: Sequence[str]
-    reductions: Sequence[str]
-    mean: Sequence[float]
-    deviation: Sequence[PositiveFloat]
-    noise: float
-    reach = 32  # more than it needs, but stored models were decoded in windows with this margin
+def refuse_misfits(training: Sequence[Signal], config: SignalConfig) -> None:
+    features = config.features
+    if features.scaling == "zscore" and (features.stride > 1 or features.jitter):
+        field = "stride" if features.stride > 1 else "jitter"
+        raise InputError("this needs --features.scaling multiscale or changes.", f"--features.{field}")
+    if features.stride > 1 and any(each.order is not None for each in training):
+        raise InputError("an order of labels is learned row by row. Leave it out.", "--features.stride")
+    if features.reduces and features.scaling == "changes":
+        raise InputError("a sum, mean or maximum is of a column's level. Give multiscale.", "--features.scaling")
 
-    def __post_init__(self) -> None:
-        if {len(self.reductions), len(self.mean), len(self.deviation)} != {len(set(self.columns))}:
-            raise ValueError("each column needs one reduction, mean and deviation")
-        if not set(self.reductions) <= set(REDUCTIONS):
-            raise ValueError(f"the reductions are {', '.join(REDUCTIONS)}")
 
-    @classmethod
-    def fit(cls, training: Sequence[Signal], columns: Sequence[str], reductions: Sequence[str], noise: float) -> Self:
-        values = pd.DataFrame(np.concatenate([each.values for each in training]))
-        deviation = values.std(ddof=0).where(values.max() > values.min(), 1)
-        return cls(columns, reductions, values.mean().fillna(0).tolist(), deviation.tolist(), noise)
-
-    @property
-    def num_features(self) -> int:
-        return len(self.columns) + 1
-
-    def features(self, values: Float[np.ndarray, "B T V"]) -> Float[np.ndarray, "B T V+1"]:
-        """A missing value counts as the mean. The last feature is the share of a row that is missing."""
-        scaled = np.clip(np.nan_to_num((values - self.mean) / self.deviation), -_FARTHEST, _FARTHEST)
-        return np.concatenate([scaled, np.isnan(values).mean(-1, keepdims=True)], -1, dtype=np.float32)
-
-    def augment(self, values: Float[np.ndarray, "B T V"], rng: np.random.Generator) -> Float[np.ndarray, "B T V"]:
-        return values + self.noise * rng.normal(0, self.deviation, values.shape)
+def reductions_of(columns: Sequence[str], config: FeaturesConfig) -> list[str]:
+    reductions = {name.casefold(): "mean" for name in columns}
+    for kind in REDUCTIONS:
+        for name in getattr(config, kind):
+            if name.casefold() not in reductions:
+                raise InputError(f"there is no feature {name}. {suggestion(name, columns)}", f"--features.{kind}")
+            reductions[name.casefold()] = kind
+    return [reductions[name.casefold()] for name in columns]

@@ -16,8 +16,9 @@ from crf.signals.config import SignalConfig
 from crf.signals.folders import headers_of, tables_below
 from crf.signals.intervals import Intervals, IntervalTable
 from crf.signals.naming import Finder, without_ending
+from crf.signals.orders import Orders, orders_in
 from crf.signals.placing import Marked, placed
-from crf.signals.reading import Orders, Sequences, label_names, orders_in
+from crf.signals.reading import Sequences, label_names
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.headers import is_among
 from qlayers.files.intervals import bounds_among, painted

@@ -1,7 +1,7 @@
 """Settings come in sections. Each is a table of a TOML file, and each of its fields is a flag."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
@@ -25,6 +25,10 @@ class Section(BaseModel):
         is_keyword = Literal in map(get_origin, (annotation, *get_args(annotation)))
         return value.strip().casefold() if is_keyword and isinstance(value, str) else value
 
+    def with_fields(self, fields: Mapping[str, Any]) -> Self:
+        """A checked copy. The fields have dotted names, such as `training.steps`."""
+        return self.model_validate(nested(flatten(self.model_dump()) | dict(fields)))
+
 
 def fields_of(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
     """The dotted name and the description of every field."""
@@ -42,6 +46,14 @@ def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         is_section = isinstance(value, Mapping) and "." not in prefix + name
         flat |= flatten(value, f"{name}.") if is_section else {prefix + name: value}
     return flat
+
+
+def nested(fields: Mapping[str, Any]) -> dict[str, Any]:
+    tables: dict[str, Any] = {}
+    for field, value in fields.items():
+        *section, name = field.split(".")
+        (tables.setdefault(section[0], {}) if section else tables)[name] = value
+    return tables
 
 
 def flag_of(field: str) -> str:

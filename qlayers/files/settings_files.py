@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from qlayers.files.errors import InputError, suggestion
-from qlayers.files.sections import Section, field_name, fields_of, flag_of, flatten
+from qlayers.files.sections import Section, field_name, fields_of, flag_of, flatten, nested
 from qlayers.files.text import read_text
 
 Settings = TypeVar("Settings", bound=Section)
@@ -40,14 +40,11 @@ def validated(config_type: type[Settings], given: Fields, recipe: Path | None) -
         )
 
     known = dict(fields_of(config_type))
-    tables: dict[str, Any] = {}
-    for field, (value, _) in given.items():
+    for field in given:
         if field not in known:
             raise error(field, f"there is no config field {field}. {suggestion(field, known)}")
-        *section, name = field.split(".")
-        (tables.setdefault(section[0], {}) if section else tables)[name] = value
     try:
-        return config_type.model_validate(tables)
+        return config_type.model_validate(nested({field: value for field, (value, _) in given.items()}))
     except ValidationError as invalid:
         fault = invalid.errors()[0]
         field = ".".join(part for part in fault["loc"][:2] if isinstance(part, str))

@@ -103,7 +103,7 @@ def plot_durations(axes: Axes, durations: Mapping[str, Real[ArrayLike, " _segmen
         lasting = np.asarray(own)[np.asarray(own) > 0]
         steps = np.quantile(lasting, shares, method="inverted_cdf") if len(lasting) else shares * np.nan
         axes.step(steps, shares, label=f"{name} ({len(lasting):,})")
-    axes.set(xscale="log", xlabel="duration", ylabel="share up to that")
+    axes.set(xscale="log", xlabel="duration", ylabel="cumulative share")
     low, high = axes.get_xlim()
     axes.xaxis.set(
         major_locator=LogLocator(subs=(1, 3) if high > 30 * low else (1, 2, 3, 5)),

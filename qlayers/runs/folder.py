@@ -30,7 +30,7 @@ Stored = TypeVar("Stored")
 # The name of a folder in `methods/`, which can lead nowhere else.
 PartName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 TRACES = "traces.png"
 _LOCK = ".lock"
 _RESULTS = ("metrics.json", "report.html", "predictions.csv", "history.csv", "split.csv", "model.json")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from qlayers.files.errors import InputError, suggestion
 from qlayers.files.paths import PathLike, given_path
-from qlayers.files.sections import field_name, flatten
+from qlayers.files.sections import as_list, field_name, flatten
 from qlayers.files.settings_files import Fields, flag_fields, line_of, read_toml, validated
 from qlayers.runs.config import RunConfig
 
@@ -16,6 +16,7 @@ Config = TypeVar("Config", bound=RunConfig)
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 _RECIPES = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_COMMANDS = "Biometrics has train_biometrics and apply_biometrics, and the other tasks train_scrf and apply_scrf."
 
 
 def task_of(config_type: type[RunConfig]) -> str:
@@ -38,7 +39,10 @@ def recipe_among(recipes: Mapping[str, Path], recipe: PathLike) -> Path:
         if name.casefold() == str(recipe).casefold():
             return file
     if not (file := given_path(recipe, "--config")).is_file():
-        raise InputError(f"no such recipe or file. Give a TOML file, or one of: {', '.join(recipes)}.", recipe)
+        choices = f"Give a TOML file, or one of: {', '.join(recipes)}."
+        for other in (read_toml(each)["task"] for each in _RECIPES.glob("*.toml") if each.stem == str(recipe)):
+            raise InputError(f"no such recipe here, but the task {other} has one. {_COMMANDS} {choices}", recipe)
+        raise InputError(f"no such recipe or file. {choices}", recipe)
     return file
 
 
@@ -60,7 +64,7 @@ def _recipe_fields(config_type: type[RunConfig], recipe: Path) -> Fields:
     fields = {field_name(name): value for name, value in flatten(read_toml(recipe)).items()}
     if (task := str(fields.pop("task", task_of(config_type)))).casefold() != task_of(config_type):
         raise InputError(
-            f"task is {task!r}, not {task_of(config_type)!r}. Use that task's command or module.",
+            f"task is {task!r}, not {task_of(config_type)!r}. Use that task's command or module. {_COMMANDS}",
             recipe,
             line_of(recipe, "task"),
         )
@@ -75,6 +79,13 @@ def _recipe_fields(config_type: type[RunConfig], recipe: Path) -> Fields:
 
 
 def _layered(below: Fields, above: Fields) -> Fields:
-    """Who asks for epochs alone does not want an inherited number of steps to cut them short."""
+    """Who asks for epochs alone does not want an inherited number of steps to cut them short.
+
+    And a field that is set is no longer one of those that an inherited `choose` leaves to the data.
+    """
     epochs, source = above.get("training.epochs", (0, None))
-    return below | ({"training.steps": (0, source)} if str(epochs) != "0" else {}) | above
+    above = ({"training.steps": (0, source)} if str(epochs) != "0" else {}) | above
+    if "choose" in below:
+        fields, source = below["choose"]
+        below = below | {"choose": ([field for field in as_list(fields) if field not in above], source)}
+    return below | above

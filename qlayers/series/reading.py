@@ -17,7 +17,7 @@ _ORDERS = "Pass channels_first=True for (channels, time), as in aeon, and channe
 class Collection(NamedTuple):
     """
     Attributes:
-        series: without the steps at either end at which every channel is NaN. Those are padding.
+        series: without the steps at either end at which every channel is NaN, which are padding, unless `keep_ends`.
         names: of the channels, if the series are DataFrames.
     """
 
@@ -29,14 +29,16 @@ class Collection(NamedTuple):
         return self.series[0].shape[1]
 
 
-def read_collection(X: Any, channels_first: bool | None, *, fitted_channels: int | None = None) -> Collection:
+def read_collection(
+    X: Any, channels_first: bool | None, *, fitted_channels: int | None = None, keep_ends: bool = False
+) -> Collection:
     """If `channels_first` is None, time comes first, and shapes that suggest otherwise are refused."""
     items = _items(X)
     series = [_series(item, f"series {index}", bool(channels_first)) for index, item in enumerate(items)]
     _check_channels([each.shape for each in series], fitted_channels, is_flat=np.ndim(items[0]) == 1)
     if channels_first is None and fitted_channels is None:
         _check_order([each.shape for each in series])
-    return Collection([_unpadded(each) for each in series], None if channels_first else _names(items))
+    return Collection(series if keep_ends else list(map(_unpadded, series)), None if channels_first else _names(items))
 
 
 def _items(X: Any) -> list[Any]:

@@ -40,7 +40,7 @@ RUNS = {
     "ekyt": (biometrics, STRANGERS | {"training.crop": 200}),
     "table1": (relevance, STEPS | {"simulator.assignments": 30, "study.models": "3NL,9NL,HMM"}),
     "events": (events, SEGMENTS | {"simulator.people": 6, "simulator.seconds": 3, "simulator.rate": 100}),
-    "signal": (signals, SEGMENTS | {"simulator.sequences": 8}),
+    "signal": (signals, SEGMENTS | {"simulator.sequences": 8, "features.scaling": "multiscale", "features.stride": 2}),
 }
 
 

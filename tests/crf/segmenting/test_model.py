@@ -20,13 +20,13 @@ RNG = np.random.default_rng(0)
 
 
 def test_the_encoder_sees_neither_its_padding_nor_past_its_reach():
-    encoder = Encoder(2, EncoderConfig(levels=2, width=8, depth=1), rngs=nnx.Rngs(0))
+    encoder = Encoder(2, config := EncoderConfig(levels=2, width=8, depth=1), rngs=nnx.Rngs(0))
     x = np.tile(RNG.normal(size=(80, 2)), (4, 1, 1))
     x[1, 61:], x[2, 30], x[3] = 50, 50, np.roll(x[0], encoder.period, 0)
     plain, padded, poked, shifted = np.array(jax.jit(Encoder.__call__)(encoder, x, np.array([61, 61, 61, 80])))
     assert_allclose(padded[:61], plain[:61], atol=1e-6)
-    assert 3 < np.abs(np.flatnonzero((poked != plain).any(1)) - 30).max() <= encoder.reach
-    inner = np.arange(encoder.reach, 61 - encoder.reach)
+    assert 3 < np.abs(np.flatnonzero((poked != plain).any(1)) - 30).max() <= config.reach
+    inner = np.arange(config.reach, 61 - config.reach)
     assert_allclose(shifted[inner + encoder.period], plain[inner], atol=1e-5)
 
 

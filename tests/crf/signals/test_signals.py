@@ -10,7 +10,8 @@ from crf import signals
 from crf.cli import apply_scrf, train_scrf
 from crf.signals.columns import read_label_table
 from crf.signals.config import SignalConfig
-from crf.signals.reading import orders_in, read_sequences
+from crf.signals.orders import orders_in
+from crf.signals.reading import read_sequences
 from qlayers import InputError
 from qlayers.runs.planning import plan_job
 

@@ -16,6 +16,8 @@ def test_an_override_changes_its_field_alone(config_type):
         for field, description in fields_of(config_type):
             assert description
             lifted = {"training.steps": 0} if field == "training.epochs" and plain[field] else {}  # as tested below
+            if field in plain.get("choose", ()):
+                lifted["choose"] = tuple(each for each in plain["choose"] if each != field)
             assert flatten(resolve_config(config_type, recipe, {field: plain[field]}).model_dump()) == plain | lifted
 
 
