@@ -55,6 +55,9 @@ def apply_scrf(arguments: Sequence[str] | None = None) -> None:
         name = "events" if parsed.model is None else task_of_run(given_path(parsed.model, "--model"))
         _refuse_clashes(parsed, name)
         with applying(package := package_of(name), parsed, sys.stderr):
+            if parsed.check:
+                print(_checked(parsed))
+                return
             function = package.score if parsed.score else package.apply
             table = function(run=parsed.model, **_options_for(function, name, parsed))
         if parsed.score:
@@ -86,13 +89,14 @@ def _apply_parser() -> Parser:
     listed: dict[str, Any] = {"nargs": "+", "action": "extend"}
     data_help = "recordings, folders of them, or manifests (CSV files that list them); for another signal, its tables"
     add("--data", metavar="PATH", **listed, required=True, help=data_help)
-    add("--out", metavar="FILE", required=True, help="the .csv or .tsv to write, with a row per event or segment")
+    add("--out", metavar="FILE", help="the .csv or .tsv to write, with a row per event or segment")
     add("--model", metavar="DIR", help="the folder that train_scrf wrote (default: the built-in gaze event detector)")
     add("--per-sample", action="store_true", help="write a row per sample, not per event or segment")
     add("--overwrite", action="store_true", help="replace --out even if this command did not write it")
     add_progress_flag(parser)
 
     add = parser.add_argument_group("gaze events").add_argument
+    add("--check", action="store_true", help="only show how the recordings and areas are read; --out is not needed")
     add("--leave-out", metavar="LABEL", **listed, help="events that cannot occur, such as pursuit on still images")
     add("--shortest", metavar="LABEL=TIME", **listed, help="minimum durations, such as fixation=60ms saccade=10ms")
     add("--report", metavar="FILE", help="write this .html, with each recording's data quality, traces and scanpath")
@@ -115,11 +119,20 @@ def _apply_parser() -> Parser:
 
 
 def _refuse_clashes(parsed: argparse.Namespace, name: str) -> None:
-    if parsed.score and name != "events":
-        raise InputError(f"this is only for gaze events, and the model's task is {name}. Leave it out.", "--score")
+    if (parsed.score or parsed.check) and name != "events":
+        flag = "--score" if parsed.score else "--check"
+        raise InputError(f"this is only for gaze events, and the model's task is {name}. Leave it out.", flag)
+    if parsed.out is None and not parsed.check:
+        raise InputError("give the file to write, such as --out events.tsv.", "--out")
     if (parsed.intervals or parsed.coder) and not parsed.score:
         cure = "Add --score, or leave them out." if name == "events" else "Only gaze has --score, so leave them out."
         raise InputError(f"--labels.intervals and --labels.coder are for scoring. {cure}")
+
+
+def _checked(parsed: argparse.Namespace) -> str:
+    from crf.events.applying import as_read  # for which --help should not wait
+
+    return as_read(parsed.model, parsed.data, parsed.config, given_fields(parsed, GazeSettings), parsed.areas)
 
 
 def _options_for(function: Callable, name: str, parsed: argparse.Namespace) -> dict[str, Any]:

@@ -32,6 +32,10 @@ def test_the_unknown_person_is_named(undrawn_plots):
     follow("identifying")
 
 
+def test_a_signal_is_segmented_from_marked_events(undrawn_plots):
+    follow("segmenting")
+
+
 def test_the_crf_learns_on_an_encoder_of_ones_own():
     follow("own-model")
 

@@ -13,9 +13,10 @@ from crf.events.quality import Quality, warn_of_doubts
 from crf.events.report import write_report
 from crf.events.rules import EventRules
 from qlayers.files.errors import InputError
-from qlayers.files.messages import noting
+from qlayers.files.messages import note, noting
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.tables import TableLike, given_table
+from qlayers.gaze.loading.description import describe, understood
 from qlayers.gaze.loading.given import Data, given_sources, read_given
 from qlayers.gaze.settings import revised
 from qlayers.runs.results import write_result
@@ -107,11 +108,27 @@ def apply(
         found = detector.find(dataset.recordings, rules)
     qualities = [Quality.of(each, names) for each in found]
     warn_of_doubts(found, qualities)
-    tables = [each.samples(names) if per_sample else each.events(names) for each in found]
+    events = [each.events(names) for each in found] if outputs.report or not per_sample else []
+    tables = [each.samples(names) for each in found] if per_sample else events
     joined = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
     result = write_result(outputs.events, joined, simulated=detector.simulated)
     if outputs.report is not None:
-        write_report(outputs.report, found, qualities, names, [detector.heading, *rules.in_words(names), *notes])
+        write_report(
+            outputs.report, found, events, qualities, names, [detector.heading, *rules.in_words(names), *notes]
+        )
     if areas is not None:
         measure_areas(result, areas, out=outputs.measures, overwrite=True)
     return result
+
+
+def as_read(
+    run: EventsRun | None, data: Data, config: PathLike | None, settings: Mapping[str, Any], areas: TableLike | None
+) -> str:
+    """What `apply` would make of the files. Nothing is labelled or written."""
+    with noting(quiet=True) as notes:
+        dataset = read_given(data, revised(Detector.of(run).reading, config, settings), even=False, cached=True)
+        note(describe(dataset), *understood(dataset))
+        if areas is not None:
+            require_areas(Areas.read(given_table(areas, "--areas")), [each.stimulus for each in dataset.recordings])
+        note("Ready to find events.")
+    return "\n".join(notes)

@@ -27,10 +27,15 @@ _TRACE_SECONDS, _MOST_TRACES, _MOST_POINTS = 5.0, 2, 300
 
 
 def write_report(
-    file: Path, found: Sequence[Found], qualities: Sequence[Quality], names: Sequence[str], notes: Sequence[str]
+    file: Path,
+    found: Sequence[Found],
+    tables: Sequence[pd.DataFrame],
+    qualities: Sequence[Quality],
+    names: Sequence[str],
+    notes: Sequence[str],
 ) -> None:
+    """`tables` has each recording's events."""
     titles = _titles([each.recording for each in found])
-    tables = [each.events(names) for each in found]
     doubted = [(title, "; ".join(each.doubts)) for title, each in zip(titles, qualities, strict=True) if each.doubts]
     headline, sections = f"No quality problems were found in {counted(len(found), 'recording')}.", []
     if doubted:

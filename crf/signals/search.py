@@ -68,13 +68,17 @@ class TableFit:
     def __call__(self, training: Sequence[Signal], validation: Sequence[Signal]) -> tuple[Segmenter, pd.DataFrame]:
         if not chooses(training, self.config):
             return self._fit({}, training, validation)
-        model, history = self._searched(training, validation)
-        note(f"Chosen: {described(self.config, model.chosen)}.")
+        profile = Profile.of(training)
+        model, history = self._searched(profile, training, validation)
+        if changed := dict(model.chosen.items() - first_choices(profile, self.config).items()):
+            note(f"Validation data changed the first choices to {as_flags(changed)}.")
         return model, history
 
-    def _searched(self, training: Sequence[Signal], validation: Sequence[Signal]) -> tuple[Segmenter, pd.DataFrame]:
+    def _searched(
+        self, profile: Profile, training: Sequence[Signal], validation: Sequence[Signal]
+    ) -> tuple[Segmenter, pd.DataFrame]:
         """Without `validation`, the trials hold out some of `training`, and the last fit takes all of it."""
-        config, profile = self.config, Profile.of(training)
+        config = self.config
         settings = first_choices(profile, config)
         parts = (training, validation) if validation else held_out(training, config.split, config.seed)
         segments = sum(len(run_starts(each.truth[each.scored])) for each in parts[1])

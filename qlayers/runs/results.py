@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from qlayers.files.errors import InputError
+from qlayers.files.messages import warn
 from qlayers.files.tables import write_table
 from qlayers.runs.folder import RunFolder
 
@@ -41,6 +42,8 @@ def write_result(target: Path | None, table: pd.DataFrame, *, simulated: bool) -
     """Returns the table as written. A `.tsv` follows BIDS."""
     table = table.assign(model_trained_on=pd.Series("simulated data", table.index, "category")) if simulated else table
     if target is not None:
+        if target.suffix.casefold() in (".xlsx", ".xls", ".ods", ".parquet"):
+            warn(f"{target.name} is written as CSV, whatever its name says. End it in .csv, so that programs open it.")
         target.parent.mkdir(parents=True, exist_ok=True)
         form = {"separator": "\t", "missing": "n/a"} if target.suffix.casefold() == ".tsv" else {}
         write_table(target, table, **form, exact=True)
