@@ -9,7 +9,7 @@ from crf.events.area_measures import measure_areas, require_areas
 from crf.events.areas import Areas
 from crf.events.detector import Detector, EventsRun
 from crf.events.outputs import Outputs
-from crf.events.quality import Quality, warn_of_doubts
+from crf.events.quality import Quality, warn_of_copies, warn_of_doubts
 from crf.events.report import write_report
 from crf.events.rules import EventRules
 from qlayers.files.errors import InputError
@@ -105,6 +105,7 @@ def apply(
         if areas is not None:
             with noting(quiet=True):  # its faults should not wait for the labelling; its warnings come later
                 require_areas(Areas.read(areas), [each.stimulus for each in dataset.recordings])
+        warn_of_copies(dataset.recordings)
         found = detector.find(dataset.recordings, rules)
     qualities = [Quality.of(each, names) for each in found]
     warn_of_doubts(found, qualities)
@@ -128,6 +129,7 @@ def as_read(
     with noting(quiet=True) as notes:
         dataset = read_given(data, revised(Detector.of(run).reading, config, settings), even=False, cached=True)
         note(describe(dataset), *understood(dataset))
+        warn_of_copies(dataset.recordings)
         if areas is not None:
             require_areas(Areas.read(given_table(areas, "--areas")), [each.stimulus for each in dataset.recordings])
         note("Ready to find events.")

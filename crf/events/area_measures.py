@@ -11,6 +11,7 @@ from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import warn
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.tables import Table, TableLike, given_table, read_table
+from qlayers.gaze.screen import FRACTIONS
 from qlayers.runs.results import refuse_to_replace, write_result
 
 _MEASURES = (
@@ -18,6 +19,7 @@ _MEASURES = (
     *("go_past_duration", "total_duration", "skipped", "regressions_in", "regressions_out"),
 )
 COLUMNS = (*WHOSE, "trial_onset", "area", *_MEASURES)
+_LARGEST_FRACTION = 10  # an area may reach past the screen, but an edge beyond this is in other units
 
 
 def measure_areas(
@@ -80,7 +82,10 @@ def _by_trial(table: Table, areas: Areas) -> pd.DataFrame:
             )
             rows.append((*key, own.names[area], *_measures(inside[:, area], earlier, later, *times)))
     result = pd.DataFrame(rows, columns=COLUMNS).round(6)
-    if rows and not result["fixation_count"].any():
+    if rows and FRACTIONS in table.text("units") and (edge := areas.high.max()) > _LARGEST_FRACTION:
+        cure = "Divide the areas' edges by the screen's width and height."
+        warn(f"the gaze is in fractions of the screen, from 0 to 1, but the areas reach {edge:g}. {cure}")
+    elif rows and not result["fixation_count"].any():
         warn(f"no fixation lies in any area. Give the areas in the recordings' units: {some_of(table.text('units'))}.")
     return result.assign(**{key: result[key].where(result[key] != "") for key in WHOSE})
 

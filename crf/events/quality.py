@@ -12,6 +12,7 @@ from crf.events.detector import Found
 from qlayers.files.errors import counted, some_of
 from qlayers.files.messages import warn
 from qlayers.gaze.channels import in_degrees, mean_gaze
+from qlayers.gaze.recording import Recording
 
 _MOST_LOSS = 0.25
 _MOST_NOISE = 1.0  # degrees, as the root mean square of the steps
@@ -70,3 +71,11 @@ def warn_of_doubts(found: Sequence[Found], qualities: Sequence[Quality]) -> None
             paths[doubt].append(each.recording.path)
     for doubt, own in paths.items():
         warn(f"events may be unreliable in {counted(len(own), 'recording')} ({some_of(own)}): {doubt}.")
+
+
+def warn_of_copies(recordings: Sequence[Recording]) -> None:
+    """A file that was exported or copied twice would count its person twice."""
+    firsts: dict[str, Recording] = {}
+    pairs = [(firsts.setdefault(each.digest, each).path, each.path) for each in recordings]
+    if copies := [f"{first} and {path}" for first, path in pairs if first != path]:
+        warn(f"the same gaze is in two files, and counts twice: {some_of(copies)}. Remove the copies.")

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from qlayers.runs.report import Plot, ReportSection, as_page
 TITLE = "Gaze events and data quality"
 _MOST_DRAWN = 100  # recordings
 _TRACE_SECONDS, _MOST_TRACES, _MOST_POINTS = 5.0, 2, 300
+_LOST_TRIALS = re.compile(r"Left out [\d,]+ trials? of .* without (gaze|samples)")
 
 
 def write_report(
@@ -42,6 +44,8 @@ def write_report(
         headline = f"Quality problems were found in {len(doubted):,} of {counted(len(found), 'recording')}."
         text = "Look at their traces before you use their events."
         sections.append(ReportSection("Problems", text, pd.DataFrame(doubted, columns=["Recording", "Problem"])))
+    if any(map(_LOST_TRIALS.match, notes)):
+        headline += " Trials with no gaze at all were left out, and are listed at the end."
     text = (
         "The sampling rate is measured from the file's own timestamps. Data loss is the share of the time without "
         "gaze, blinks included. Precision is the root mean square of the distances from sample to sample (RMS-S2S), "

@@ -110,3 +110,37 @@ def test_the_command_writes_them_beside_the_events_and_over_no_input(refusal):
     for taken in ("a.csv", "areas.csv", "new.tsv"):
         said = refusal(apply_scrf, *data, "--out=new.tsv", "--areas=areas.csv", "--areas-out", taken, "--overwrite")
         assert "--areas-out" in said and not Path("new.tsv").exists()
+
+
+@pytest.mark.filterwarnings("error::qlayers.InputWarning")
+def test_areas_in_pixels_are_doubted_for_gaze_in_fractions():
+    table = reading("AE", [100, 200]).assign(x=lambda t: t["x"] / 500, y=0.5, units="fractions")
+    with pytest.warns(InputWarning, match="in fractions of the screen.*the areas reach 500"):
+        events.measure_areas(table, WORDS)  # the area in the corner holds all of the screen
+    scaled = WORDS.assign(left=WORDS["left"] / 500, right=WORDS["right"] / 500, bottom=1.5)
+    assert events.measure_areas(table, scaled)["fixation_count"].tolist() == [1, 0, 0, 0, 1]
+
+
+@pytest.mark.usefixtures("undrawn_plots")
+def test_the_report_opens_with_a_trial_that_has_no_gaze():
+    position = staircase()
+    data = [*write_csv("a.csv", position, picture=np.repeat(["a", "b"], 1000)), "--columns.units=degrees"]
+    command = [*data, "--columns.stimulus=picture", "--out=events.tsv", "--report=report.html"]
+    apply_scrf(command)
+    assert "no gaze at all" not in Path("report.html").read_text("utf-8")
+    position[1000:] = NAN
+    write_csv("a.csv", position, picture=np.repeat(["a", "b"], 1000))
+    apply_scrf(command)
+    assert "Trials with no gaze at all were left out" in Path("report.html").read_text("utf-8")
+
+
+def test_a_copy_of_a_file_is_named(capsys):
+    write_csv("copy.csv", staircase())
+    write_csv("other.csv", staircase(noise=0.03))
+    data = [*write_csv("a.csv", staircase()), "--columns.units=degrees", "--data=other.csv"]
+    apply_scrf([*data, "--check"])
+    assert "same gaze" not in capsys.readouterr().out
+    apply_scrf([*data, "--data=copy.csv", "--check"])
+    assert "counts twice: a.csv and copy.csv." in capsys.readouterr().out
+    apply_scrf([*data, "--data=copy.csv", "--out=events.tsv"])
+    assert "counts twice: a.csv and copy.csv." in capsys.readouterr().err
