@@ -18,7 +18,8 @@ def to_bio(path: Segmentation, *, outside: int | None) -> Int[Array, "*batch T"]
 
     Every segment opens with a B, so adjacent segments of one label stay apart. All frames of the label `outside`
     are O, which keeps no boundary between them. With `outside=0`, O is 0 and label c has the tags 2c - 1 and 2c.
-    With None there is no O, and label c has 2c and 2c + 1.
+    With None there is no O, and label c has 2c and 2c + 1. A first frame that starts no segment goes on with an
+    earlier one, as in the output of `viterbi_step`, and is an I.
 
     >>> path = Segmentation(jnp.array([0, 1, 1, 1, -1]), jnp.array([True, True, False, True, False]), jnp.array(0.0))
     >>> to_bio(path, outside=0).tolist()
@@ -28,7 +29,7 @@ def to_bio(path: Segmentation, *, outside: int | None) -> Int[Array, "*batch T"]
     labels, starts = _integers("labels", path.labels), jnp.asarray(path.starts)
     if starts.shape != labels.shape:
         raise ValueError(f"starts has shape {starts.shape}, but labels has shape {labels.shape}")
-    inside = jnp.where((starts > 0) | _changes(labels), 0, 1)
+    inside = jnp.where((starts > 0) | _changes(labels).at[..., :1].set(False), 0, 1)
     if outside is None:
         tags = 2 * labels + inside
     else:
@@ -41,6 +42,9 @@ def from_bio(tags: Integer[ArrayLike, "*batch T"], *, outside: int | None, lengt
 
     An I that does not follow a tag of its own label counts as a B. A run of O is one segment of the label `outside`.
     Negative tags, and those past `lengths`, get the label -1 and belong to no segment.
+
+    `starts` is False there, which tells `log_prob` that no segment begins. So if negative tags stand for unknown ones,
+    give it `starts=jnp.where(tags > 0, tags % 2, -1)`, or with no O, `jnp.where(tags >= 0, 1 - tags % 2, -1)`.
 
     >>> path = from_bio(jnp.array([0, 0, 2, 2, 1, -100]), outside=0)
     >>> path.labels.tolist(), path.starts.astype(int).tolist()

@@ -51,6 +51,16 @@ def test_outside_keeps_no_boundary_and_a_new_label_always_begins():
     assert jax.jit(lambda path: crf.to_bio(path, outside=0))(path).tolist() == [0, 0, 1, 1, 3]
 
 
+@pytest.mark.parametrize("outside", [None, 0])
+def test_the_pieces_of_a_stream_have_the_tags_of_the_whole(outside):
+    labels, starts = np.array([-1, 1, 1, 1, 1, 0, 0, 2]), np.array([0, 1, 0, 1, 0, 1, 0, 1], bool)
+    whole = crf.Segmentation(labels, starts, np.zeros(()))
+    tags = jax.jit(functools.partial(crf.to_bio, outside=outside))
+    for size in (1, 2):
+        pieces = crf.Segmentation(labels.reshape(-1, size), starts.reshape(-1, size), np.zeros(8 // size))
+        assert_array_equal(tags(pieces).ravel(), tags(whole))
+
+
 def test_lengths_over_batch_axes_with_unsigned_tags():
     tags = np.uint8([[[255, 2, 0]], [[0, 0, 0]]])
     path = jax.jit(lambda tags, lengths: crf.from_bio(tags, outside=0, lengths=lengths))(tags, np.array([[2], [0]]))
