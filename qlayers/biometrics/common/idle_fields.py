@@ -3,10 +3,15 @@
 from qlayers.biometrics.config import BiometricsConfig
 
 _NOT_FOR_EKYT = ["inputs.channels", "inputs.scaling", "verification.dimensions", "verification.members"]
+_SEARCHED_BY_A_STUDY = ["training.learning_rate", "network.quantiles"]
 
 
 def ignores(config: BiometricsConfig, field: str) -> bool:
     section, _, name = field.partition(".")
+    if config.study.budget and field in _SEARCHED_BY_A_STUDY:
+        return True
+    if config.study.budget == "paper" and (section == "training" or field == "study.learning_rates"):
+        return True  # it takes all of these from the paper
     network, is_network = config.network, config.method == "network"
     descends = config.verifies or (is_network and network.head != "discriminant-only")
     pools = config.method == "ekyt" or (is_network and network.architecture != "gru")

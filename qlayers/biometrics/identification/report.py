@@ -2,9 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from flax import nnx
 from jaxtyping import Float
 
+from qlayers.biometrics.common.aggregation import aggregation
 from qlayers.biometrics.common.task import gradient_steps
+from qlayers.biometrics.config import NetworkConfig
 from qlayers.biometrics.identification.errors import DRAWS, MOST_RECORDINGS, estimates_in
 from qlayers.biometrics.identification.evaluation import Evaluation
 from qlayers.biometrics.identification.identifier import Identifier
@@ -62,7 +65,9 @@ def result_sections(evaluation: Evaluation, validates_on_ends: bool) -> list[Rep
     ]
 
 
-def training_sections(model: Identifier, history: pd.DataFrame, validates_on_ends: bool) -> list[ReportSection]:
+def training_sections(
+    model: Identifier, network: NetworkConfig, history: pd.DataFrame, validates_on_ends: bool
+) -> list[ReportSection]:
     """The history has a row for each evaluation between gradient steps, and for each setting that was tried."""
     caveat = only_if(validates_on_ends, _ON_ENDS)
     steps, settings = gradient_steps(history), history.drop(gradient_steps(history).index)
@@ -74,7 +79,7 @@ def training_sections(model: Identifier, history: pd.DataFrame, validates_on_end
             ReportSection(
                 "Learned quantile levels" if len(steps) else "Quantile levels",
                 "Which quantiles of each filter's output are pooled: 0 is its minimum over time, and 1 its maximum. "
-                + (f"The mean level is {levels.mean():.3f}." if len(steps) else "They were not trained."),
+                + (describe_drift(levels, network) if len(steps) else "They were not trained."),
                 plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
             )
         )
@@ -109,6 +114,20 @@ def _settings_tried(settings: pd.DataFrame, caveat: str) -> ReportSection:
 def levels_of(model: Identifier) -> Float[np.ndarray, "K M"] | None:
     pool = getattr(model.method.network, "pool", None) if isinstance(model.method, NetworkMethod) else None
     return np.asarray(pool.levels) if isinstance(pool, QuantileLayer) else None
+
+
+def initial_levels(network: NetworkConfig) -> Float[np.ndarray, "1 M"]:
+    untrained, _ = aggregation(1, network, nnx.Rngs(0))
+    return np.asarray(untrained.levels)  # type: ignore[union-attr]
+
+
+def describe_drift(levels: Float[np.ndarray, "K M"], network: NetworkConfig) -> str:
+    """Levels at m / M lean to the maximum before any training, so their mean alone would mislead."""
+    initial = initial_levels(network)
+    return (
+        f"They started evenly spaced, with a mean of {initial.mean():.3f}. The mean is now {levels.mean():.3f}, and "
+        f"a level has moved by {np.abs(levels - initial).mean():.4f} on average."
+    )
 
 
 def _reliability(predictions: pd.DataFrame) -> pd.DataFrame:

@@ -40,7 +40,8 @@ class IdentificationTask(PeopleTask[Identifier]):
             "recordings": split.sizes(),
             **split.left_out,
         }
-        sections = [*result_sections(evaluation, on_ends), *training_sections(model, self.stored_history(), on_ends)]
+        training = training_sections(model, self.config.network, self.stored_history(), on_ends)
+        sections = [*result_sections(evaluation, on_ends), *training]
         return Report(f"Who is looking: {self.job.recipe}", metrics, evaluation.predictions, sections)
 
     @classmethod

@@ -10,6 +10,7 @@ from matplotlib.transforms import Affine2D
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.classical import CLASSICAL
 from qlayers.biometrics.identification.plots import plot_estimates
+from qlayers.biometrics.identification.report import describe_drift
 from qlayers.biometrics.study.claims import Claim, Difference
 from qlayers.biometrics.study.explanation import explanation
 from qlayers.biometrics.study.grid import AGGREGATIONS, NAMES, NETWORKS, REPEATED, describe_budget
@@ -30,7 +31,7 @@ def report_sections(results: Results, claims: Sequence[Claim], config: Biometric
         _networks(results, budget),
         _seeds(results, budget),
         _curves(results),
-        _levels(results),
+        _levels(results, config),
         _mean_gaze(results, budget),
         _search(results, budget),
         explanation(),
@@ -107,13 +108,14 @@ def _curves(results: Results) -> ReportSection:
     )
 
 
-def _levels(results: Results) -> ReportSection:
-    levels = results.runs("quantile")[0].levels
+def _levels(results: Results, config: BiometricsConfig) -> ReportSection:
+    first = results.runs("quantile")[0]
+    levels = first.levels
     assert levels is not None
     return ReportSection(
         "Learned levels (Figure 5)",
         "Which quantiles of each filter's output are pooled after training: 0 is its minimum over time, and 1 its "
-        f"maximum. The mean level is {levels.mean():.3f}.",
+        f"maximum. {describe_drift(levels, first.cell.config(config).network)}",
         plots=[Plot("Quantile levels by filter", lambda axes: plot_levels(axes, levels), (9.2, 3.6))],
     )
 

@@ -3,18 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from flax import nnx
 from typing_extensions import TypedDict
 
-from qlayers.biometrics.common.aggregation import aggregation
 from qlayers.biometrics.common.inputs import Inputs
 from qlayers.biometrics.common.task import PeopleTask
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.classical import CLASSICAL
 from qlayers.biometrics.identification.evaluation import IdentificationMetrics
 from qlayers.biometrics.identification.identifier import Identifier
+from qlayers.biometrics.identification.report import initial_levels
 from qlayers.biometrics.identification.splitting import split_dataset
 from qlayers.biometrics.study.claims import judge_claims
 from qlayers.biometrics.study.grid import NETWORKS, Cell, describe_budget
@@ -71,8 +69,7 @@ class StudyTask(PeopleTask[Any]):
 
     def report(self, tested: Sequence[Results], model: Search, split: Split[Recording]) -> Report:
         (results,), main = tested, model.job_of(model.cells[0])
-        untrained, _ = aggregation(1, main.config.network, nnx.Rngs(0))
-        claims = judge_claims(results, np.asarray(untrained.levels))  # type: ignore[union-attr]
+        claims = judge_claims(results, initial_levels(main.config.network))
         metrics = {
             **main.folder.read_json("metrics.json", IdentificationMetrics),
             "main": main.recipe,

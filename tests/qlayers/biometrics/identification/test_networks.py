@@ -14,6 +14,7 @@ from qlayers.biometrics.identification.errors import Estimate, errors_by_person
 from qlayers.biometrics.identification.networks.batches import Example, TrainingBatches, scoring_batches, stack, windows
 from qlayers.biometrics.identification.networks.method import ARCHITECTURES, training_loss
 from qlayers.biometrics.identification.networks.table1 import Table1Network, pair_maxima, parametric_relu
+from qlayers.biometrics.identification.report import describe_drift
 from qlayers.runs.recipes import find_recipe, resolve_config
 from tests.programs import compares_only_behind_a_barrier
 
@@ -48,6 +49,12 @@ def test_paper_recipe_has_the_papers_settings():
     assert training.total_steps(2734) == 2000 * 2734 and config.inputs.min_stimuli == 25
     levels = Table1Network(6, 2, config.network, rngs=nnx.Rngs(0)).pool.levels
     assert_allclose(levels[0], np.arange(1, 17) / 16, atol=1e-4)
+
+
+def test_the_report_tells_where_levels_started_from_how_they_moved():
+    levels = np.array([[0.25, 0.5, 0.75, 1], [0.35, 0.4, 0.75, 1]])
+    said = describe_drift(levels, NetworkConfig(quantiles=4, initial_levels="upper"))
+    assert "a mean of 0.625. The mean is now 0.625" in said and "moved by 0.0250" in said
 
 
 def test_padding_and_filler_rows_change_neither_loss_nor_gradient():

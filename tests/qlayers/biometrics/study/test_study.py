@@ -1,5 +1,6 @@
 """The study, on simulated people and with tiny networks."""
 
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -49,6 +50,7 @@ def test_a_stopped_study_goes_on_and_trains_nothing_twice(monkeypatch):
     assert run.path == Path("runs/study") and len(set(trained)) == len(trained) - 1 == 9 + 5 + 3 + 5
     page = run.report.read_text("utf-8")
     assert all(name in page for name in NAMES.values()) and "Budget: 2 steps" in page and page.count("<img") == 11
+    assert "They started evenly spaced, with a mean of 0.500." in page
 
     methods = {path.name: path for path in (run.path / "methods").iterdir()}
     tested = {name for name, path in methods.items() if (path / "predictions.csv").exists()}
@@ -74,6 +76,25 @@ def test_the_budget_scales_every_network_alike():
     training = Cell("wang", 1e-5, 8).config(paper).training
     assert (training.epochs, training.steps, training.batch_size, training.crop) == (2000, 0, 1, 0)
     assert [learning_rates(name, paper) for name in ("quantile", "wang", "gru")] == [(1e-4,), (1e-5,), (1e-3,)]
+
+
+def test_a_study_from_the_paper_recipe_trains_exactly_that_recipe():
+    recipe = find_recipe(BiometricsConfig, "paper")
+    paper, study = (resolve_config(BiometricsConfig, recipe, each) for each in ({}, {"study.budget": "paper"}))
+    assert Cell("quantile", *learning_rates("quantile", study), 16).config(study) == paper
+
+
+@pytest.mark.parametrize(
+    "budget, idle",
+    [
+        (1, {"training.learning-rate", "network.quantiles"}),
+        ("paper", {"training.learning-rate", "network.quantiles", "training.steps", "study.learning-rates"}),
+    ],
+)
+def test_a_study_names_the_flags_that_it_ignores(budget, idle):
+    settings = {"training.steps": 3, "training.learning_rate": 0.1, "network.quantiles": 4, "study.learning_rates": 0.1}
+    settings |= {"study.budget": budget, "study.sizes": 4, "simulator.people": 2, "simulator.videos": 5}
+    assert set(re.findall(r"--(\S+) has no effect", biometrics.check("study", settings=settings))) == idle
 
 
 def test_verdicts_follow_paired_differences():
