@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import threading
 import typing
 from importlib.machinery import SourceFileLoader
 
@@ -16,6 +17,7 @@ from jaxtyping._import_hook import _JaxtypingLoader
 
 _check = beartype(conf=BeartypeConf(is_random=False, is_pep484_tower=True))
 _jaxtyped = jaxtyping.jaxtyped
+_ARRAYS, _PLAIN = (np.ndarray, jax.Array), set()
 
 
 def checked(function):
@@ -23,33 +25,59 @@ def checked(function):
     function.__annotations__ = shaped = _shaped_annotations(function)
     if not shaped:
         return function
-    check, names, passed = _check(function), list(inspect.signature(function).parameters), set()
+    check, names = _check(function), list(inspect.signature(function).parameters)
 
     def checking(*arguments, **keywords):
         given = dict(zip(names, arguments, strict=False)) | keywords
         values = [given[name] for name in shaped if name in given]
-        # jaxtyping hands the result over as a further keyword.
-        if (outline := (tuple(given), _outline((*values, *keywords.values())))) in passed:
-            return
         if function.__name__ != "__init__" or not _is_pytree_dataclass(type(arguments[0])):
             _check_named_tuples([*values, check(*arguments, **keywords)])
         # JAX also builds these around placeholders, such as the axes of `vmap`.
         elif all(isinstance(leaf, jax.Array | np.ndarray) for leaf in jax.tree.leaves(values)):
             check(*arguments, **keywords)
-        passed.add(outline)
+
+    return checking
+
+
+def _checked_once(function, typechecker):
+    """jaxtyping takes longer than most calls, so it sees only arguments and results of a new outline."""
+    passed, replayed = {}, threading.local()
+    jaxtyped = functools.cache(functools.partial(_jaxtyped, typechecker=typechecker))
+
+    @functools.wraps(function)
+    def replay(*_, **__):
+        return vars(replayed).pop("result")
+
+    @functools.wraps(function)
+    def checking(*arguments, **keywords):
+        if jaxtyping.config.jaxtyping_disable:
+            return function(*arguments, **keywords)
+        given = (*map(_outline, arguments), *keywords, *map(_outline, keywords.values()))
+        if (results := passed.get(given)) is None:
+            result = jaxtyped(function)(*arguments, **keywords)
+            passed[given] = {_outline(result)}
+        elif (outline := _outline(result := function(*arguments, **keywords))) not in results:
+            replayed.result = result
+            jaxtyped(replay)(*arguments, **keywords)
+            results.add(outline)
+        return result
 
     return checking
 
 
 def _outline(value):
     """All that a check looks at, so that one which has passed need not be repeated."""
-    if isinstance(value, np.ndarray | jax.Array):
-        return type(value), value.shape, value.dtype
+    if (kind := type(value)) in _PLAIN:
+        return kind
+    if isinstance(value, _ARRAYS):
+        return kind, value.shape, value.dtype
     if isinstance(value, tuple):
-        return type(value), *map(_outline, value)
+        return kind, *map(_outline, value)
     if isinstance(value, list | dict):
-        return type(value), *map(_outline, itertools.islice(value.values() if isinstance(value, dict) else value, 1))
-    return type(value)
+        return kind, *map(_outline, itertools.islice(value.values() if isinstance(value, dict) else value, 1))
+    if not isinstance(value, jax.core.Tracer):  # whether a tracer is an array depends on what it stands for
+        _PLAIN.add(kind)
+    return kind
 
 
 def _shaped_annotations(function):
@@ -89,8 +117,13 @@ def _jaxtyped_if_shaped(target=None, *, typechecker):
     """A wrapper that checks nothing would cost time, and stand between a warning and the caller that it names."""
     if target is None:
         return functools.partial(_jaxtyped_if_shaped, typechecker=typechecker)
-    shaped = _shaped_annotations(target.__init__ if isinstance(target, type) else target)
-    return _jaxtyped(target, typechecker=typechecker) if shaped else target
+    if not _shaped_annotations(target.__init__ if isinstance(target, type) else target):
+        return target
+    if not isinstance(target, type):
+        return _checked_once(target, typechecker)
+    if dataclasses.is_dataclass(target):
+        target.__init__ = _checked_once(target.__init__, typechecker)
+    return target
 
 
 jaxtyping.jaxtyped = _jaxtyped_if_shaped

@@ -38,6 +38,19 @@ def test_results_are_checked():
         transposed(jnp.zeros((2, 3)))
 
 
+def test_a_result_is_checked_though_such_arguments_have_passed():
+    @jaxtyped(typechecker=checked)
+    def positive(x: Float[np.ndarray, " T"]) -> Float[np.ndarray, " T"]:
+        calls.append(x)
+        return x[x > 0]
+
+    calls = []
+    positive(np.ones(3))
+    with pytest.raises(TypeCheckError, match="return value"):
+        positive(np.zeros(3))
+    assert len(calls) == 2
+
+
 def test_users_pay_for_no_check():
     script = """
 import sys, crf, qlayers
