@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
 
 from crf.segmenting.sequences import UNKNOWN, Signal, durations_by_label
 from crf.segmenting.windows import Decoded
@@ -16,7 +17,7 @@ METHODS = {
     TREES: "which label each sample from moving means, lags and spreads of the values, at four scales",
     USUAL_ORDER: "spread evenly over each sequence",
 }
-_SCALES, _LAGS = 4, (-3, -2, -1, 1, 2, 3)
+_SCALES, _LAGS = 4, (-5, -3, -2, -1, 1, 2, 3, 5)
 _MOST_FRAMES, _MOST_NUMBERS = 60_000, 2**24  # to learn from, and to hold at once
 _ROUNDS, _MOST_TREES, _FRAMES_A_ROUND = 50, 400, 200
 _Features = Callable[[Int[np.ndarray, " some"]], Float[np.ndarray, "some features"]]
@@ -55,13 +56,14 @@ def _by_trees(training: Sequence[Signal], test: Sequence[Signal], seed: int) -> 
         learning_rate=0.2, max_iter=rounds, l2_regularization=1, max_bins=63, early_stopping=False, random_state=seed
     )
     rows = np.concatenate([_features(each.values, scales)(own) for each, own in zip(training, known, strict=True)])
-    trees.fit(rows, labels)
 
     def predicted(values: Float[np.ndarray, "T V"]) -> Int[np.ndarray, " T"]:
         features, parts = _features(values, scales), np.array_split(np.arange(len(values)), -(-len(values) // at_once))
         return np.concatenate([trees.predict(features(part)) for part in parts])
 
-    return [predicted(each.values) for each in test]
+    with threadpool_limits(1, "openmp"):  # on a busy machine, threads that wait for each other are far slower
+        trees.fit(rows, labels)
+        return [predicted(each.values) for each in test]
 
 
 def _features(values: Float[np.ndarray, "T V"], scales: Int[np.ndarray, " scales"]) -> _Features:

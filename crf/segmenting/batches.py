@@ -10,6 +10,8 @@ from jaxtyping import Array, Float, Int
 from crf.segmenting.config import SegmentTrainingConfig
 from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal
 
+_ENOUGH_FRAMES = 30  # for a label's full share of the crops; one with fewer may be a slip of the pen
+
 
 class Batch(NamedTuple):
     """It has either `labels` or `orders`."""
@@ -77,7 +79,8 @@ class Batches:
     def _anchors(self, count: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
         """A sequence and a labelled frame of it, for each crop."""
         if self._balance:
-            shares = np.array([len(places) for places in self._by_label]) ** (1 - self._balance)
+            sizes = np.array([len(places) for places in self._by_label])
+            shares = sizes ** (1 - self._balance) * np.minimum(1, sizes / _ENOUGH_FRAMES)
             for label in rng.choice(len(shares), count, p=shares / shares.sum()):
                 yield self._by_label[label][rng.integers(len(self._by_label[label]))]
         else:

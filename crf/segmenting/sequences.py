@@ -59,11 +59,15 @@ def evenly_sampled(
 
 
 def folded(signal: Signal, stride: int) -> Signal:
-    """With the values of that many frames side by side, as one."""
+    """That many frames side by side are one row. It has the known label that is nearest to its middle."""
     if stride == 1:
         return signal
-    values = np.pad(signal.values, ((0, -len(signal.values) % stride), (0, 0)), constant_values=np.nan)
-    return dataclasses.replace(signal, values=values.reshape(len(values) // stride, -1), frames=signal.frames // stride)
+    extra = -len(signal.values) % stride
+    values = np.pad(signal.values, ((0, extra), (0, 0)), constant_values=np.nan)
+    labels = np.pad(signal.frame_labels(), (0, extra), constant_values=UNKNOWN).reshape(-1, stride)
+    nearest = np.where(labels == UNKNOWN, stride, np.abs(np.arange(stride) - (stride - 1) / 2)).argmin(1)
+    coarse = evenly_sampled(signal.keys, values.reshape(len(labels), -1), labels[np.arange(len(labels)), nearest])
+    return dataclasses.replace(coarse, order=signal.order)
 
 
 class FrontEnd(Protocol):

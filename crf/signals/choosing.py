@@ -18,8 +18,9 @@ Settings = dict[str, Any]
 _FRAMES_OF_THE_SHORTEST, _MOST_STRIDE = 24, 32  # rounding to frames then costs that label under 1% of its rows
 _CONTEXTS = [(1, 2), (1, 3), (1, 4), (2, 3), (2, 4), (3, 3), (3, 4), (3, 5), (4, 4)]  # levels and depth, by reach
 _SEGMENTS_OF_CONTEXT = 1.5
-_MOST_JITTER, _MOST_NOISE, _MOST_COMPARED = 0.1, 0.5, 200
+_USUAL_JITTER, _MOST_JITTER, _MOST_NOISE, _MOST_COMPARED = 0.1, 0.3, 0.5, 200
 _FEW_ROWS, _ROUGH = 2000, 0.25
+_FEWEST_SEGMENTS = 3  # of a label, for its duration to count: one mistyped row must not decide
 _CROPS_A_BATCH, _LONGEST_CROP, _BATCH_FRAMES = 8, 1024, (2048, 8192)
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 120, 400, 3000
 _MOST_WORK = 3e7  # frames in all steps, at the cost of a frame with a few columns and labels
@@ -27,6 +28,7 @@ _MOST_WORK = 3e7  # frames in all steps, at the cost of a frame with a few colum
 _IN_ROWS = {"encoder.levels", "encoder.depth", "model.max_duration", "training.crop", "training.batch_frames"}
 _FOR_LABELS_BY_ROW = {
     "features.scaling": "multiscale",
+    "model.decoding": "by_frame",
     "training.balance": 1.0,
     "training.learning_rate": 6e-3,
     "training.weight_decay": 0.1,
@@ -42,7 +44,7 @@ class Profile:
         shortest: the least of the labels' median durations, in rows.
         longest: the greatest, where each segment counts by its rows.
         variation: how far a label's level or gain differs between sequences, in a column's standard deviations.
-        roughness: the usual step from one row to the next, in the same unit, of the smoothest column that moves.
+        roughness: the usual step from one row to the next, in the same unit, of the median column that moves.
     """
 
     shortest: float
@@ -57,7 +59,8 @@ class Profile:
     @classmethod
     def of(cls, training: Sequence[Signal]) -> Self:
         durations = list(durations_by_label([each.truth for each in training]).values()) or [np.ones(1)]
-        shortest = min(np.median(own) for own in durations)
+        recurring = [own for own in durations if len(own) >= _FEWEST_SEGMENTS] or durations
+        shortest = min(np.median(own) for own in recurring)
         longest = max(np.quantile(own, 0.5, weights=own, method="inverted_cdf") for own in durations)
         rows, sequence = sum(int(each.scored.sum()) for each in training), max(len(each.values) for each in training)
         sizes = rows, sequence, training[0].values.shape[1], len(durations)
@@ -83,7 +86,9 @@ def _variation_and_roughness(sequences: Sequence[Signal]) -> tuple[float, float]
     kinds = level / spread.where(spread > 0), np.log(step.where(step > 0))
     by_column = [1.5 * (kind - kind.groupby(level=0).transform("median")).abs().median() for kind in kinds]
     roughness = step.where(step > 0).median() / spread.where(spread > 0)
-    return float(pd.concat(by_column, axis=1).fillna(0).mean().max()), float(np.nan_to_num(roughness.min()))
+    return float(pd.concat(by_column, axis=1).fillna(0).mean().max()), float(
+        np.nan_to_num(roughness.quantile(0.5, interpolation="lower"))
+    )
 
 
 def chooses(training: Sequence[Signal], config: SignalConfig) -> bool:
@@ -103,7 +108,8 @@ def first_choices(profile: Profile, config: SignalConfig, *, context: float = 1.
     now = choose(_FOR_LABELS_BY_ROW)
     is_few = profile.labelled_rows < _FEW_ROWS
     now = choose({"features.noise": profile.noise if is_few else 0.0})
-    if is_few and profile.roughness > _ROUGH:  # the changes and a wide context would be mostly noise to learn by heart
+    # With few labels on rough data, the changes and a wide context would be mostly noise to learn by heart.
+    if is_few and profile.roughness > _ROUGH and now.features.stride == 1 and not now.features.jitter:
         now, context = choose({"features.scaling": "zscore"}), context / 4
     jitter = round(min(profile.variation / 2, _MOST_JITTER), 2)  # more would hide differences between the labels
     now = choose({"features.jitter": 0.0 if now.features.scaling == "zscore" else jitter})
@@ -133,6 +139,12 @@ def first_choices(profile: Profile, config: SignalConfig, *, context: float = 1.
     return chosen
 
 
+def steps_of(profile: Profile, config: SignalConfig) -> int:
+    """Roughly, if they are given as epochs."""
+    rows_a_step = config.features.stride * config.training.batch_frames
+    return config.training.total_steps(max(1, profile.labelled_rows // rows_a_step))
+
+
 def work_of_a_step(profile: Profile, config: SignalConfig) -> float:
     """Roughly as measured on a CPU: the network, then the features of each row, then the CRF's transitions."""
     states = profile.labels * config.model.modes
@@ -147,7 +159,7 @@ def alternatives(profile: Profile, config: SignalConfig) -> dict[str, Settings]:
         "scaling": {
             "features.scaling": "multiscale" if features.reduces or features.scaling == "zscore" else "changes"
         },
-        "jitter": {"features.jitter": 0.0 if features.jitter > _MOST_JITTER / 4 else _MOST_JITTER},
+        "jitter": {"features.jitter": 0.0 if features.jitter > _USUAL_JITTER / 4 else _USUAL_JITTER},
         "noise": {"features.noise": 0.0 if features.noise else profile.noise},
         "nearer": {field: value for field, value in nearer.items() if field.startswith("encoder.")},
     }

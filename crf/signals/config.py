@@ -11,7 +11,7 @@ from qlayers.runs.config import LabelsPath, Names
 MOST_LABELS, MOST_STRIDE = 200, 64
 _CHOOSABLE = {
     "encoder": ("levels", "depth"),
-    "model": ("max_duration",),
+    "model": ("max_duration", "decoding"),
     "features": ("scaling", "stride", "noise", "jitter"),
     "training": (
         "steps",

@@ -110,11 +110,11 @@ class SemiMarkovSegmenter(BaseEstimator):
         return self
 
     def predict(self, X: Any) -> list[Shaped[np.ndarray, " _T"]]:
-        """The labels of each series's best segmentation."""
+        """For each series, the label of each step."""
         return [self.classes_[each.labels] for each in self._decoded(X)]
 
     def predict_proba(self, X: Any) -> list[Float[np.ndarray, "_T classes"]]:
-        """Each step's probability of each label, over all segmentations. The best one need not have the likeliest."""
+        """Each step's probability of each label, over all segmentations."""
         return [each.probabilities for each in self._decoded(X)]
 
     def score(self, X: Any, y: Any) -> float:

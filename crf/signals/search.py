@@ -20,12 +20,16 @@ from crf.signals.choosing import (
     chooses,
     described,
     first_choices,
+    steps_of,
     work_of_a_step,
 )
 from crf.signals.config import SignalConfig
 from crf.signals.front import refuse_misfits
-from qlayers.files.messages import note
+from qlayers.files.errors import some_of
+from qlayers.files.messages import note, warn
+from qlayers.files.sections import flatten
 from qlayers.runs.loop import Fitting
+from qlayers.runs.recipes import find_recipe, resolve_config
 
 _WORK_OF_A_TRIAL = 2.5e6
 _FEWEST_STEPS, _FEWEST_SEGMENTS = 200, 20  # for a trial to tell anything
@@ -37,6 +41,7 @@ _Parts = tuple[Sequence[Signal], Sequence[Signal]]
 def plan(training: Sequence[Signal], config: SignalConfig) -> None:
     """Says what will be chosen, and refuses settings that do not fit each other or the labels."""
     if chooses(training, config):
+        _warn_of_overruled(config)
         profile = Profile.of(training)
         note(f"The labels' segments usually last {profile.shortest:,.0f} to {profile.longest:,.0f} rows.")
         chosen = first_choices(profile, config)
@@ -46,6 +51,14 @@ def plan(training: Sequence[Signal], config: SignalConfig) -> None:
         cause = "an order of labels needs a short context" if config.encoder.levels else "the model is linear"
         note(f"No setting is chosen from the data, since {cause}.")
     refuse_misfits(training, config)
+
+
+def _warn_of_overruled(config: SignalConfig) -> None:
+    """A field leaves an inherited `choose` when it is set, but not one in the same file, as in a copied recipe."""
+    recipe = resolve_config(SignalConfig, find_recipe(SignalConfig, "signal"), {})
+    own, usual = flatten(config.model_dump()), flatten(recipe.model_dump())
+    if changed := [field for field in config.choose if own[field] != usual[field]]:
+        warn(f"choose lists {some_of(changed)}, so the data overrules your value. Take it off that list to keep it.")
 
 
 class _Trial(NamedTuple):
@@ -82,7 +95,7 @@ class TableFit:
         settings = first_choices(profile, config)
         parts = (training, validation) if validation else held_out(training, config.split, config.seed)
         segments = sum(len(run_starts(each.truth[each.scored])) for each in parts[1])
-        if segments < _FEWEST_SEGMENTS or config.with_fields(settings).training.steps < _FEWEST_STEPS:
+        if segments < _FEWEST_SEGMENTS or steps_of(profile, config.with_fields(settings)) < _FEWEST_STEPS:
             return self._fit(settings, training, validation)
 
         margin = max(_LEAST_GAIN, _CHANCE / segments**0.5)
@@ -103,7 +116,7 @@ class TableFit:
         settings = first_choices(profile, self.config)
         first = self.config.with_fields(settings)
         steps = max(_FEWEST_STEPS, int(round(_WORK_OF_A_TRIAL / work_of_a_step(profile, first), -1)))
-        shorter = {"training.steps": steps} if steps < _NEARLY_AS_LONG * first.training.steps else {}
+        shorter = {"training.steps": steps} if steps < _NEARLY_AS_LONG * steps_of(profile, first) else {}
         best = self._trial("first", settings | shorter, parts)
         scores = [f"{best.score:.3f} for the first choices"]
         for name, change in alternatives(profile, self.config).items():

@@ -71,6 +71,28 @@ def test_a_setting_of_the_user_is_kept_and_keeps_counting_in_rows():
     assert choices(table(300), **{"encoder.levels": 1, "encoder.depth": 2})[0] == 3
 
 
+def test_a_small_rough_table_keeps_a_stride_that_it_would_not_have_chosen():
+    assert choices(table(30), **{"features.stride": 2})[1]["features.scaling"] == "multiscale"
+
+
+def test_a_value_that_its_own_file_leaves_to_the_data_is_pointed_out():
+    recipe = find_recipe(SignalConfig, "signal").read_text()
+    Path("copy.toml").write_text(recipe.replace("steps = 400", "steps = 77"))
+    assert "choose lists training.steps" in signals.check("copy.toml", table(30))
+    assert "choose lists" not in signals.check(data=table(30), settings={"training.steps": 77})
+
+
+def test_a_mistyped_label_changes_no_choice():
+    clean = table(300)
+    slipped = clean.assign(label=clean["label"].mask(clean.index.isin([450, 2250]), "Rough"))
+    assert choices(slipped)[1]["features.stride"] == choices(clean)[1]["features.stride"] == "8"
+
+
+def test_a_frame_keeps_the_label_of_any_of_its_rows():
+    truth = np.array([0, -1, -1, -1, 0, 1, -1, 0, -1, -1, -1, -1, 1])
+    assert folded(evenly_sampled({}, np.zeros((13, 1)), truth), 4).frame_labels().tolist() == [0, 1, -1, 1]
+
+
 def test_an_order_of_labels_and_a_linear_model_keep_the_recipes_values():
     orders = pd.DataFrame({"sequence": range(6), "labels": "calm rough calm rough calm rough"})
     for settings in ({"labels.order": orders}, {"training.order_only_frames": 64}, {"encoder.levels": 0}):
