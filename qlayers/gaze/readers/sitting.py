@@ -67,7 +67,7 @@ class Sitting:
             if empty := sum(trial.first == trial.stop for trial in marked):
                 left_out(f"{counted(empty, 'trial')} of {self.whole.path} without samples.")
         elif idle := len(self.whole.samples) - sum(span.stop - span.first for span in spans):
-            which = "whose trial or stimulus is empty, or whose labels last one row"
+            which = "whose trial or stimulus is empty, or is named in a single row"
             left_out(f"{counted(idle, 'sample')} of {self.whole.path} {which}.")
         trials = [self._rows(span, str(number)) for number, span in enumerate(spans, 1)]
         if lost := [f"{trial.start:.1f} s" for trial in trials if not trial.has_gaze]:
