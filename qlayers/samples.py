@@ -57,8 +57,9 @@ def prepared(
     if lengths is not None and len(axes) > 1:
         raise ValueError(f"lengths counts along one axis, but axis is {axis}. Give a mask")
     has_filters = len(axes) < x.ndim
-    x = _joined_last(x, axes)
-    x = (x.mT if has_filters else x[:, None]).astype(jnp.promote_types(dtype, jnp.float32))
+    if axes != (x.ndim - 2,):  # outside jit, each transposition copies x
+        x = _joined_last(x, axes).mT if has_filters else _joined_last(x, axes)[:, None]
+    x = x.astype(jnp.promote_types(dtype, jnp.float32))
     valid, segments = valid_samples(x, lengths, _laid_out("mask", mask, shape, axes)), None
     if segment_ids is not None:
         ids = per_sample("segment_ids", _as_ids(_laid_out("segment_ids", segment_ids, shape, axes)), x)

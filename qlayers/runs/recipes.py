@@ -1,5 +1,6 @@
 """Finds a recipe by name or path, applies overrides, and checks the result."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +27,13 @@ def task_of(config_type: type[RunConfig]) -> str:
 def recipes_for(config_type: type[RunConfig]) -> dict[str, Path]:
     """Those in `configs/`, and those in the task's own folder."""
     files = sorted([*_RECIPES.glob("*.toml"), *Path(inspect.getfile(config_type)).parent.glob("*.toml")])
-    return {file.stem: file for file in files if read_toml(file).get("task") == task_of(config_type)}
+    return {file.stem: file for file in files if _task_in(file, file.read_bytes()) == task_of(config_type)}
+
+
+@functools.lru_cache(maxsize=256)
+def _task_in(recipe: Path, content: bytes) -> object:
+    """Each `extends` looks through all recipes. `content` is there so that an edited one is parsed again."""
+    return read_toml(recipe).get("task")
 
 
 def find_recipe(config_type: type[RunConfig], recipe: PathLike) -> Path:

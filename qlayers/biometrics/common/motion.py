@@ -52,7 +52,9 @@ def motion(recording: Recording) -> Motion:
 
 
 def _change(signal: _Signal, lag: int) -> _Signal:
-    return signal - np.pad(signal, (lag, 0), constant_values=np.nan)[: len(signal)]
+    change = np.full_like(signal, np.nan)
+    change[lag:] = signal[lag:] - signal[:-lag]
+    return change
 
 
 def _log(pupil: _Signal) -> _Signal:

@@ -85,12 +85,13 @@ def posterior_mean(
     gammas, counts, bends = gammas.reshape(-1, shape[-1]), counts.reshape(-1, shape[-1]), np.exp(g)
     totals = bends @ gammas.T
     likelihoods = g @ counts.T - counts.sum(1) * np.log(totals)
-    chains, states, visits = np.arange(len(gammas)), np.zeros(len(gammas), int), np.zeros_like(totals)
-    for step in range(1, len(g)):
-        accepted = likelihoods[step] - likelihoods[states, chains] > -rng.standard_exponential(len(chains))
-        states = np.where(accepted, step, states)
-        if 2 * step > len(proposals):
-            visits[states, chains] += 1
+    current, states = likelihoods[0].copy(), np.zeros(totals.shape, np.int32)
+    for step, least in enumerate(-rng.standard_exponential((len(proposals), len(gammas))), 1):
+        accepted = likelihoods[step] - current > least
+        np.copyto(current, likelihoods[step], where=accepted)
+        states[step] = step * accepted
+    late = np.maximum.accumulate(states)[len(proposals) // 2 + 1 :]
+    visits = np.column_stack([np.bincount(chain, minlength=len(g)) for chain in late.T])
     return (gammas * ((visits / totals / visits.sum(0)).T @ bends)).reshape(shape)
 
 

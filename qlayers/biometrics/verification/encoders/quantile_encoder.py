@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from flax import nnx
@@ -40,6 +41,7 @@ _SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _ENOUGH_FOR_STATISTICS = 500  # windows
 _FILTER_SHRINKAGE, _SACCADE_SHRINKAGE = 0.2, 0.5
 _ENOUGH_TO_WEIGH = 40  # people; fewer leave too many directions unexplored
+_USUAL_SACCADES = 28  # few windows have more
 _AS_GOOD = 0.97  # of the best d'
 _Metrics = tuple[Projection, Projection]  # of the filters, and of the saccades
 
@@ -212,7 +214,9 @@ def _unit_members(means: Float[np.ndarray, "windows features"]) -> Float[np.ndar
 
 def _padded_saccades(window: Recording) -> tuple[Float[np.ndarray, "MOST_SACCADES STEPS 2"], int]:
     found = saccades_of(window)[:MOST_SACCADES]
-    return np.pad(found, ((0, MOST_SACCADES - len(found)), (0, 0), (0, 0))), len(found)
+    padded = np.zeros((MOST_SACCADES, *found.shape[1:]), found.dtype)
+    padded[: len(found)] = found
+    return padded, len(found)
 
 
 @jax.jit
@@ -223,9 +227,17 @@ def _encode_filters(
     return band_means(quantiles), quantiles[..., _COMPARED]
 
 
-@jax.jit
 def _encode_saccades(
+    network: SaccadeNetwork, steps: Float[np.ndarray, "B MOST_SACCADES STEPS 2"], counts: Int[np.ndarray, " B"]
+) -> tuple[Array, Array]:
+    """The networks are spared most of the padding, at the price of a second compilation."""
+    return _pooled_saccades(network, steps[:, :_USUAL_SACCADES] if counts.max() <= _USUAL_SACCADES else steps, counts)
+
+
+@jax.jit
+def _pooled_saccades(
     network: SaccadeNetwork, steps: Float[Array, "B S STEPS 2"], counts: Int[Array, " B"]
 ) -> tuple[Array, Array]:
     outputs = network(steps).reshape(*steps.shape[:2], -1)
+    outputs = jnp.pad(outputs, ((0, 0), (0, MOST_SACCADES - steps.shape[1]), (0, 0)))  # so that sums round alike
     return (average_pool(outputs, lengths=counts)[..., 0], quantile_pool(outputs, LEVELS[_COMPARED], lengths=counts))

@@ -1,5 +1,6 @@
 """The score that impostors exceed at a chosen rate, from people new to the model, by the length of both sides."""
 
+import bisect
 import dataclasses
 import math
 from collections import defaultdict
@@ -52,7 +53,7 @@ class Impostors:
         return max(FEWEST_ERRORS / self.pairs, by_people)
 
     def threshold(self, far: float) -> float:
-        return self.scores[int(np.searchsorted(self.ranks, far * self.pairs * (1 + 1e-9), "right")) - 1]
+        return self.scores[bisect.bisect_right(self.ranks, far * self.pairs * (1 + 1e-9)) - 1]
 
 
 def _errors_over_people(
