@@ -23,8 +23,13 @@ _holds_quick_code = False
 def pytest_sessionstart(session):
     """Half of a first run is compiling. JAX knows a program by its code, options and version, so none goes stale."""
     if cache := getattr(session.config, "cache", None):
-        jax.config.update("jax_compilation_cache_dir", str(cache.mkdir("compiled")))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        kept = {
+            "jax_compilation_cache_dir": str(cache.mkdir("compiled")),
+            "jax_persistent_cache_min_compile_time_secs": 0,
+        }
+        for name, value in kept.items():
+            jax.config.update(name, value)
+            os.environ[name.upper()] = str(value)  # for the processes that tests start
 
 
 def is_pure(item):

@@ -1,6 +1,7 @@
 """Whatever any format version stored must open, and answer as it did then. These archives never change."""
 
 import contextlib
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -18,11 +19,17 @@ from tests.stored.asking import answer, load, recording
 pytestmark = pytest.mark.filterwarnings("ignore::qlayers.InputWarning")
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1), autouse=True)
-def in_the_archive(request, tmp_path):
+@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
+def unpacked(request, tmp_path_factory):
     with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    with contextlib.chdir(tmp_path):
+        archive.extractall(folder := tmp_path_factory.mktemp("archive"), filter="data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_the_archive(unpacked):
+    """Its tests share it, so each changes only a copy, or what no other reads."""
+    with contextlib.chdir(unpacked):
         yield
 
 
@@ -48,8 +55,8 @@ def test_a_stored_calibration_answers_as_it_did():
     assert_same(answer(folder), folder / "answer.csv")
 
 
-def test_a_stored_gallery_still_enrols_and_forgets():
-    gallery = biometrics.Gallery("verify.db", "runs/verify")
+def test_a_stored_gallery_still_enrols_and_forgets(tmp_path):
+    gallery = biometrics.Gallery(shutil.copy("verify.db", tmp_path), "runs/verify")
     before = gallery.verify(recording("grace"), subject="ada", far=0.3).score
     gallery.enrol(recording("probe"))
     gallery.forget("grace")

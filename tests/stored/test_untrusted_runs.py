@@ -89,7 +89,7 @@ def test_a_study_does_not_go_on_through_a_link(copied, outside, refusal):
     assert "this is a link" in refusal(train_biometrics, "--resume", "--out", "run")
 
 
-def test_overwriting_removes_the_links_and_keeps_the_users_own(copied, outside):
+def test_overwriting_removes_the_links_and_keeps_the_users_own(copied, outside, undrawn_plots):
     run = copied("stopped")
     for name in ("model", "checkpoints", "methods", "mine"):
         link(run / name, outside)

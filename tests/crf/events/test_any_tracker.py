@@ -100,7 +100,8 @@ def test_rebuilding_names_the_set_that_is_missing(tmp_path):
         Sets.read(tmp_path)
 
 
-def test_scenes_come_from_every_set_and_have_every_label(real_data):
+def test_scenes_come_from_every_set_and_have_every_label(real_data, monkeypatch):
+    monkeypatch.setattr("crf.events.ready.sets._GAZEBASE_FILES", 8)
     drawn = list(scenes(Sets.read(real_data), 60, seed=0))
     assert {each.path.partition("-")[0] for each in drawn} == {"simulated", "irf", "hmr", "gazebase"}
     assert set(np.concatenate([each.events[CODER] for each in drawn])) == set(range(-1, 5))

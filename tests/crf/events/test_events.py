@@ -18,7 +18,7 @@ from qlayers.gaze.labels import EVENTS
 from tests.diem_files import write_diem
 from tests.eyelink_files import write_eyelink
 
-pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.unoptimised]
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 SMALL = "--encoder.levels 2 --encoder.width 12 --encoder.depth 2 --model.max-duration 6 --training.crop 128"
 
 

@@ -103,7 +103,6 @@ def test_a_label_that_the_coder_never_uses_is_pointed_out():
 
 
 @pytest.mark.usefixtures("undrawn_plots")
-@pytest.mark.unoptimised
 def test_tuning_begins_where_the_ready_detector_is_and_learns_a_coders_habit():
     """This coder marks fixations alone, and begins each 20 ms late."""
     Path("lab").mkdir()

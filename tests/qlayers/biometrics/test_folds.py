@@ -52,7 +52,6 @@ def test_nobody_is_in_two_parts_of_a_fold_of_people():
         assert people[2] == set(PEOPLE["subject"][PEOPLE["fold"] == fold.name])
 
 
-@pytest.mark.unoptimised
 def test_folds_of_people_are_pooled_and_the_stored_model_has_seen_all():
     tiny = {"training.steps": 1, "training.evaluations": 1, "training.batch_size": 2, "verification.members": 1}
     run = biometrics.train("verify", VISITS, splits=PEOPLE, settings=NARROW | tiny)

@@ -176,7 +176,8 @@ def test_accelerators_are_asked_for_every_bit_of_each_product_in_float32(name, p
         model, loss = LOSSES[name](precision)
         return nnx.value_and_grad(loss)(model)
 
-    traced = jax.jit(lambda: jax.tree.leaves(with_gradient())).trace()
+    with jax.default_prng_impl("unsafe_rbg"):  # the usual generator takes longer to lower than the model
+        traced = jax.jit(lambda: jax.tree.leaves(with_gradient())).trace()
     for platform in ("cuda", "tpu"):
         program = traced.lower(lowering_platforms=(platform,)).as_text()
         products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", program)

@@ -139,10 +139,7 @@ def test_scores_of_averaged_windows(comparison):
         assert scorer(*sides)[0, 0] == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "aggregation, comparison",
-    [pytest.param("average", "cosine", marks=pytest.mark.unoptimised), ("quantile", "wasserstein")],
-)
+@pytest.mark.parametrize("aggregation, comparison", [("average", "cosine"), ("quantile", "wasserstein")])
 def test_ekyt_trains_and_is_stored(tmp_path, aggregation, comparison):
     settings = {
         "simulator": {"people": 40, "videos": 2, "seconds": 19, "rate": 30},
