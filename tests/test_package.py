@@ -97,6 +97,6 @@ def test_the_sdist_can_be_tested_and_documented_and_holds_no_data(built):
         files = [Path(*Path(name).parts[1:]) for name in archive.getnames()]
     assert {"tests/conftest.py", "docs/conf.py", "Makefile", "CITATION.cff"} <= {file.as_posix() for file in files}
     sources = {"", ".py", ".pyi", ".typed", ".jinja", ".toml", ".md", ".svg", ".css", ".ipynb", ".cff", ".cc", ".h"}
-    assert [file for file in files if file.suffix not in sources and file.parts[0] != "tests"] == [
-        Path("crf/events/ready/weights.npz")
-    ]
+    splits = [Path(f"benchmarks/splits/{name}.csv") for name in ("challenge", "diem", "gazebase", "gazecom", "ludb")]
+    others = [file for file in files if file.suffix not in sources and file.parts[0] != "tests"]
+    assert sorted(others) == [*splits, Path("crf/events/ready/weights.npz")]

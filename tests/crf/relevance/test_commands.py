@@ -98,9 +98,13 @@ def test_a_run_of_another_task_is_named(study):
 def test_a_data_frame_is_read_and_an_array_is_told_the_way_in(study, files):
     pd.testing.assert_frame_equal(relevance.apply(study, pd.read_csv(files[0])), relevance.apply(study, files[0]))
     table = pd.DataFrame({"x": [1.0], "y": [2.0]})
-    for call in (relevance.check, signals.check, functools.partial(relevance.apply, study)):
+    for call in (relevance.check, functools.partial(relevance.apply, study)):
         with pytest.raises(InputError, match=r"^DataFrame: .*columns"):
             call(data=table)
+    assert "the DataFrame is one sequence" in signals.check(data=table)
+    with pytest.raises(InputError, match="no sequence has labels"):
+        signals.train(data=table)
+    for call in (relevance.check, signals.check, functools.partial(relevance.apply, study)):
         with pytest.raises(InputError, match="--data: needs a path or a DataFrame, not a ndarray"):
             call(data=table.to_numpy())
     for call in (events.train, biometrics.train):
@@ -123,7 +127,7 @@ def test_apply_refuses_to_destroy_its_inputs(study, files, refusal):
     assert "not a run folder" in refusal(apply_scrf, *given, "x.csv", "--model", ".")
 
 
-def test_relevance_beats_the_baselines_but_not_on_shuffled_labels():
+def test_relevance_beats_the_baselines_but_not_on_shuffled_labels(undrawn_plots):
     rows = simulate_challenge(150, seed=2)
     title = rows.groupby(["assgNo", "titleNo"]).ngroup()
     shuffled = np.random.default_rng(0).permutation(rows.groupby(title)["label"].first())[title]

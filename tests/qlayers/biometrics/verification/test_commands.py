@@ -92,9 +92,9 @@ def test_enrol_verify_reject_identify_and_forget(run, file, capsys, refusal):
         apply_biometrics([action, "--model", str(run.path), "--gallery", "my people.db", *map(str, more)])
         return capsys.readouterr().out
 
-    for person, name in zip(NEW, ["Ada", "Grace"], strict=False):
+    for person, name in zip(NEW, ["Grace", "Ada"], strict=False):
         assert f"{name} is enrolled" in command("enrol", "--subject", name, "--data", file(person), file(person, 2))
-    ada, grace, stranger = (["--far", 0.2, "--data", file(person, day=2)] for person in NEW[:3])
+    grace, ada, stranger = (["--far", 0.2, "--data", file(person, day=2)] for person in NEW[:3])
     said = command("verify", "--subject", "Ada", *ada)
     assert "Score: " in said and "Threshold: " in said and "Decision: accepted" in said
     with pytest.raises(SystemExit) as stop:
@@ -274,15 +274,15 @@ def test_a_newer_format_is_refused(gallery):
         gallery.forget(NEW[0])
 
 
-@pytest.mark.unoptimised
 def test_a_resumed_run_is_the_same_model_and_another_is_refused(run, gallery, data, file, undrawn_plots):
     shutil.copytree(run.path, "again")
     for name in ("metrics.json", "model.json"):
         Path("again", name).unlink()
     train_biometrics(["--out", "again", "--resume"])
     assert Gallery(gallery.path, "again").identify(file(NEW[0], 2)).ranking == gallery.identify(file(NEW[0], 2)).ranking
-    pd.read_csv(data / "splits.csv", dtype=str).groupby("split").head(4).to_csv("few.csv")
-    other = biometrics.train("verify", data, splits="few.csv", settings=SMALL)
+    few = pd.read_csv(data / "splits.csv", dtype=str).groupby("split").head(4)
+    files = [file(person, session) for person in few["subject"] for session in (1, 2)]
+    other = biometrics.train("verify", files, splits=few, settings=SMALL)
     for action in (Gallery(gallery.path, other).enrol, Gallery(gallery.path, other).identify):
         with pytest.raises(InputError, match="another model"):
             action(file(NEW[0], 2))
