@@ -8,6 +8,7 @@ from tests.compiling import is_pure
 
 # These start first, and leave the short files to even out the workers at the end.
 LONG = ("tests/qlayers/biometrics/", "tests/test_notebooks", "tests/crf/", "tests/stored/", "tests/test_in_memory")
+LONG += ("tests/test_guides", "tests/test_package", "tests/test_portability", "tests/qlayers/runs/test_devices")
 
 
 def _group(item):

@@ -79,7 +79,7 @@ def test_every_command_tells_its_version(command, capsys):
 @pytest.mark.parametrize(
     ("command", "words", "said"),
     [
-        (apply_scrf, "trial.asc", "required: --data, --out. See apply_scrf --help. Example: apply_scrf --data "),
+        (apply_scrf, "trial.asc", "required: --data. See apply_scrf --help. Example: apply_scrf --data "),
         (train_biometrics, "--data my gaze", "gaze: this belongs to no flag. Put a flag such as --data before it"),
         (apply_biometrics, "--model runs/diem", "Example: apply_biometrics predict --model "),
     ],
