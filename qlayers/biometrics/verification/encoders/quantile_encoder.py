@@ -84,9 +84,7 @@ class QuantileEncoder(Encoder):
             {"saccade_share": share} | Encoded(validation, _joined(*branches, share)).summary(Scorer.cosine())
             for share in (_SHARES if len(history) else [0.0])
         ]
-        # By d', which a few people pin down better than the EER. Of shares that they cannot tell apart, the most even.
-        enough = _AS_GOOD * max(row["validation_d_prime"] for row in tried)
-        tried.sort(key=lambda row: (-min(row["validation_d_prime"], enough), abs(row["saccade_share"] - 0.55)))
+        tried = _best_first(tried)
         encoder = dataclasses.replace(encoder, saccade_share=tried[0]["saccade_share"])
         return encoder, pd.concat([history, pd.DataFrame(tried)])
 
@@ -143,6 +141,17 @@ class QuantileEncoder(Encoder):
             Encoding(of_filters, filters.quantiles, features=filters.embeddings),
             Encoding(of_saccades, saccades.quantiles, features=saccades.embeddings),
         )
+
+
+def _best_first(tried: list[dict[str, float]]) -> list[dict[str, float]]:
+    """By d', which a few people pin down better than the EER. `tried` has the shares in rising order.
+
+    If each branch alone tells people apart, the most even share wins among those that are nearly as good as the best.
+    """
+    scores = [row["validation_d_prime"] for row in tried]
+    both_help = min(scores[0], scores[-1]) > max(scores[0], scores[-1]) / 2
+    enough = max(scores) * (_AS_GOOD if both_help else 1)
+    return sorted(tried, key=lambda row: (-min(row["validation_d_prime"], enough), abs(row["saccade_share"] - 0.55)))
 
 
 def _learn(

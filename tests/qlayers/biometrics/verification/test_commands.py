@@ -25,7 +25,7 @@ from qlayers.gaze.recording import Recording
 from tests.gazebase_files import write_gaze, write_gazebase
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
-SMALL = {"network.filters": 16, "training.steps": 20, "training.batch_size": 16, "training.evaluations": 2}
+SMALL = {"network.filters": 64, "training.steps": 20, "training.batch_size": 16, "training.evaluations": 2}
 SMALL |= {"verification.members": 2}
 NEW = [f"0{number}" for number in range(29, 37)]
 
