@@ -1,7 +1,6 @@
 """A plain method that a report sets beside the model, so that a failed model shows."""
 
 import collections
-import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -70,11 +69,10 @@ def _features(values: Float[np.ndarray, "T V"], scales: Int[np.ndarray, " scales
     """At each scale: the moving mean, how it differs at lags to either side, the spread, and the size of a step."""
     table = pd.DataFrame(values)
     means = [table.rolling(scale, 1, center=True).mean().to_numpy() for scale in scales]
-    around = [(table.rolling(4 * s, 1, center=True), table.diff().abs().rolling(4 * s, 1, center=True)) for s in scales]
-    plain = [
-        *means,
-        *itertools.chain.from_iterable((own.std().to_numpy(), steps.mean().to_numpy()) for own, steps in around),
-    ]
+    steps, plain = table.diff().abs(), list(means)
+    for width in 4 * scales:
+        plain.append(table.rolling(width, 1, center=True).std().to_numpy())
+        plain.append(steps.rolling(width, 1, center=True).mean().to_numpy())
 
     def at(frames: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some features"]:
         lagged = [

@@ -84,9 +84,8 @@ def f1(counts: Real[np.ndarray, "*batch true predicted"]) -> Float[np.ndarray, "
     return 2 * counts.diagonal(0, -2, -1) / np.where(both, both, np.nan)
 
 
-def mean_f1(signals: Sequence[Signal], predictions: Sequence[Int[np.ndarray, " N"]], num_labels: int) -> float:
-    """Per sample, over the labels that truly occur."""
-    counts = Agreement.of(signals, predictions, num_labels).confusion.sum(0)
+def mean_f1(counts: Real[np.ndarray, "true predicted"]) -> float:
+    """Over the labels that truly occur."""
     return float(f1(counts)[counts.any(1)].mean())
 
 

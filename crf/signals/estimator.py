@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from crf.segmenting.metrics import f1
+from crf.segmenting.metrics import mean_f1
 from crf.segmenting.sequences import evenly_sampled
 from crf.segmenting.windows import Decoded
 from crf.signals.config import MOST_LABELS, SignalConfig
@@ -126,7 +126,7 @@ class SemiMarkovSegmenter(BaseEstimator):
         codes, names = pd.factorize(pd.concat([true[known], found[known]]))
         counts = np.zeros((len(names), len(names)))
         np.add.at(counts, tuple(codes.reshape(2, -1)), 1)
-        return float(f1(counts)[counts.any(1)].mean())
+        return mean_f1(counts)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from crf.segmenting.fitting import fit_segmenter, start_from_counts
-from crf.segmenting.metrics import mean_f1
+from crf.segmenting.metrics import Agreement, mean_f1
 from crf.segmenting.segmenter import Segmenter
 from crf.segmenting.sequences import FrontEnd, Signal, run_starts
 from crf.segmenting.splitting import held_out
@@ -144,4 +144,5 @@ class TableFit:
         return dataclasses.replace(model, chosen=settings), history
 
     def _score(self, model: Segmenter, validation: Sequence[Signal]) -> float:
-        return mean_f1(validation, [each.labels for each in model.segment(validation)], len(self.names))
+        labels = [each.labels for each in model.segment(validation)]
+        return mean_f1(Agreement.of(validation, labels, len(self.names)).confusion.sum(0))

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from pydantic import Field, PositiveFloat
 from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, logsumexp
 from typing_extensions import TypedDict
 
 FEWEST_TO_COMPARE = 30  # validation recordings; fewer are often all right, and their loss then ranks settings by luck
@@ -48,7 +49,7 @@ class Calibration:
 
     def __call__(self, scores: Float[np.ndarray, "*recordings people"]) -> Float[np.ndarray, "*recordings people"]:
         """Log probabilities."""
-        return _log_softmax(self.sharpness * scores)
+        return log_softmax(self.sharpness * scores, axis=-1)
 
     def together(self, scores: Float[np.ndarray, "recordings people"]) -> Float[np.ndarray, " people"]:
         """Log probabilities from several recordings of one person."""
@@ -71,23 +72,7 @@ def validation_losses(
 
 def _loss(scores: Float[np.ndarray, "n people"], people: Int[np.ndarray, " n"]) -> float:
     """Cross-entropy with Platt's target of (n + 1) / (n + 2), so that n right answers do not claim certainty."""
-    log_probabilities, is_own = _log_softmax(scores), np.eye(scores.shape[1], dtype=bool)[people]
+    log_probabilities, is_own = log_softmax(scores, axis=1), np.eye(scores.shape[1], dtype=bool)[people]
     doubt = 1 / (len(people) + 2)
-    others = _log_total(np.where(is_own, -np.inf, log_probabilities))
+    others = logsumexp(np.where(is_own, -np.inf, log_probabilities), axis=1)
     return float(-np.mean((1 - doubt) * log_probabilities[is_own] + doubt * others))
-
-
-# SciPy's own two give the same bits, but on a few people they spend nine tenths of a fit on their arguments.
-def _log_softmax(scores: Float[np.ndarray, "*rows people"]) -> Float[np.ndarray, "*rows people"]:
-    top = scores.max(-1, keepdims=True)
-    shifted = scores - np.where(np.isfinite(top), top, 0)
-    with np.errstate(divide="ignore"):
-        return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
-
-
-def _log_total(logs: Float[np.ndarray, "n people"]) -> Float[np.ndarray, " n"]:
-    top = logs.max(1)
-    is_top = logs == top[:, None]
-    ties = is_top.sum(1, dtype=logs.dtype)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log1p(np.where(is_top, 0, np.exp(logs - top[:, None])).sum(1) / ties) + np.log(ties) + top
