@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Int
 
 from qlayers.biometrics.config import DEFAULT_FAR, BiometricsConfig
 from qlayers.biometrics.verification.evaluation import CalibratedRate
 from qlayers.biometrics.verification.protocol.meetings import Meeting
 from qlayers.biometrics.verification.protocol.pairing import SECONDS, Sample
-from qlayers.biometrics.verification.protocol.rates import FALSE_ACCEPTANCES
+from qlayers.biometrics.verification.protocol.rates import DRAWS, FALSE_ACCEPTANCES
 from qlayers.biometrics.verification.protocol.thresholds import Thresholds
 from qlayers.biometrics.verification.reference import Reference
 from qlayers.biometrics.verification.report import calibration_section
@@ -102,12 +103,14 @@ def _rates(
                 }
 
 
-def _over_people(accepted: np.ndarray, people: np.ndarray, count: int, seed: int) -> tuple[float, float]:
+def _over_people(
+    accepted: Bool[np.ndarray, " pairs"], people: Int[np.ndarray, "2 pairs"], count: int, seed: int
+) -> tuple[float, float]:
     """Never narrower than if each pair of people were one trial."""
     hits, pairs = (
         np.bincount(people[0] * count + people[1], each, count**2).reshape(count, -1) for each in (accepted, None)
     )
-    drawn = (copies for copies in intervals.resampled(count, seed, 1000) if copies @ pairs @ copies)
+    drawn = (copies for copies in intervals.resampled(count, seed, DRAWS) if copies @ pairs @ copies)
     rates = np.array([copies @ hits @ copies / (copies @ pairs @ copies) for copies in drawn])
     low, high = intervals.of_draws(rates, intervals.of_rate(float(accepted.mean()), math.comb(count, 2)))
     return float(low), float(high)

@@ -44,6 +44,7 @@ class Reference:
         sample = sample.at_most(_MOST_WINDOWS, _MOST_OF_A_RECORDING, rng)
         people = np.unique([window.subject for window in sample.gaze], return_inverse=True)[1]
         copies = copies_of(sample.gaze, rng)
+        # An encoder's fit has seen these windows too, but keeps no quantile functions, to save memory.
         known, copied = Encoded(sample, encoder(sample.gaze)), encoder(copies.gaze)
         screening = _screening([known, *others], copies, copied)
         return cls(known, people, rng.permutation(len(people)), copies._replace(gaze=[]), copied, screening)

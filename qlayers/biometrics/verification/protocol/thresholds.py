@@ -23,7 +23,7 @@ _ALWAYS_OFFERED = 0.01  # however few the people, if their pairs of spans resolv
 class Impostors:
     """Scores of different people, for gaze of two lengths in seconds. At most `ranks[i]` of `pairs` exceed `scores[i]`.
 
-    With `pairs_of_people`, the ranks hold a margin for how much other people may differ.
+    With `pairs_of_people`, the ranks hold a margin for how much other people may differ. Older runs have neither.
     """
 
     lengths: Annotated[list[PositiveInt], Field(min_length=2, max_length=2)]
@@ -38,10 +38,8 @@ class Impostors:
             raise ValueError("the ranks must rise from 0, each with a score, and the scores must fall")
 
     @classmethod
-    def of(cls, lengths: list[int], scores: np.ndarray, people: Int[np.ndarray, "2 pairs"] | None = None) -> Self:
+    def of(cls, lengths: list[int], scores: Float[np.ndarray, " pairs"], people: Int[np.ndarray, "2 pairs"]) -> Self:
         order, ranks = np.argsort(-scores), np.unique(np.geomspace(1, len(scores), 400).round().astype(int)) - 1
-        if people is None:
-            return cls(lengths, len(scores), ranks.tolist(), scores[order[ranks]].tolist())
         bounds = np.maximum.accumulate(np.ceil(ranks + MARGIN * _errors_over_people(ranks, people[:, order])))
         distinct = len(np.unique(people.min(0) * (people.max() + 1) + people.max(0)))
         return cls(lengths, len(scores), bounds.astype(int).tolist(), scores[order[ranks]].tolist(), distinct)

@@ -1,3 +1,4 @@
+import dataclasses
 from fractions import Fraction
 
 import numpy as np
@@ -22,6 +23,11 @@ def trials(genuine, impostor):
 def all_against_all(scores):
     probing, enrolled = np.indices(scores.shape).reshape(2, -1)
     return Trials(scores.ravel(), enrolled, probing, probing)
+
+
+def without_margin(lengths, scores):
+    """As older runs stored them. Where all pairs are of the same two people, no person stands out."""
+    return dataclasses.replace(Impostors.of(lengths, scores, np.indices((2, len(scores)))[0]), pairs_of_people=0)
 
 
 def exact_eer(genuine, impostor):
@@ -103,14 +109,14 @@ def test_what_the_pairs_cannot_resolve_is_not_zero():
 
 @given(st.floats(0.001, 0.999), st.sampled_from([1, 10**6]))
 def test_a_threshold_lets_in_no_more_than_was_asked(far, distinct):
-    scores = np.random.default_rng(0).normal(size=5000).round(distinct // 10**5)
-    accepted = np.mean(scores > Impostors.of([5, 5], scores).threshold(far))
-    assert accepted <= far * (1 + 1e-9) and (distinct == 1 or accepted > 0.97 * far - 1 / 5000)
+    scores = np.random.default_rng(0).normal(size=8192).round(distinct // 10**5)  # shares of 2**13 are exact
+    accepted = np.mean(scores > without_margin([5, 5], scores).threshold(far))
+    assert accepted <= far * (1 + 1e-9) and (distinct == 1 or accepted > 0.97 * far - 1 / 8192)
 
 
 def test_thresholds_follow_both_lengths():
     levels = {(5, 5): 1, (30, 5): 3, (30, 30): 2}
-    thresholds = Thresholds([Impostors.of([*key], np.full(300, float(level))) for key, level in levels.items()], 9)
+    thresholds = Thresholds([without_margin([*key], np.full(300, float(level))) for key, level in levels.items()], 9)
     lengths = [(5, 5), (5.2, 4.6), (30, 5), (5, 30), (29, 31), (900, 90), (15, 15), (15, 5)]
     assert [thresholds(*each, 0.01) for each in lengths] == [1, 1, 3, 3, 2, 2, 3, 3]
     assert thresholds(5, 5, 0.009) is None and thresholds.lowest_far == 0.01
@@ -123,7 +129,7 @@ def test_a_larger_gallery_needs_a_lower_rate():
 def test_more_gaze_never_makes_a_decision_impossible():
     """Scores are uniform, and the long ones are higher by 1, so their threshold is 2 - far."""
     many, few = np.linspace(0, 1, 30_000), np.linspace(1, 2, 120)
-    cells = [Impostors.of([30, 30], many), Impostors.of([60, 30], few), Impostors.of([60, 60], few)]
+    cells = [without_margin([30, 30], many), without_margin([60, 30], few), without_margin([60, 60], few)]
     for lengths in [(35, 30), (30, 53), (53, 53), (900, 60)]:
         assert Thresholds(cells, 16)(*lengths, 0.001) == pytest.approx(2, abs=0.01)
 
