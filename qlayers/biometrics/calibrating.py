@@ -8,7 +8,7 @@ from typing import Any
 from qlayers.biometrics.new_data import of_new_people
 from qlayers.biometrics.task import BiometricsRun, BiometricsTask
 from qlayers.biometrics.verification.calibration import calibrated
-from qlayers.biometrics.verification.splitting import usable
+from qlayers.biometrics.verification.protocol.checks import usable
 from qlayers.biometrics.verification.task import VerificationTask
 from qlayers.files.errors import InputError
 from qlayers.files.messages import log, note, noted, noting

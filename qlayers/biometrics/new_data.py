@@ -15,8 +15,8 @@ from qlayers.biometrics.identification.task import IdentificationTask
 from qlayers.biometrics.task import BiometricsRun, BiometricsTask
 from qlayers.biometrics.verification import evaluation as verification
 from qlayers.biometrics.verification import report as verification_report
+from qlayers.biometrics.verification.protocol.checks import note_lacks, note_protocol, refuse_untestable, usable
 from qlayers.biometrics.verification.protocol.lacks import lacks_of
-from qlayers.biometrics.verification.splitting import note_lacks, note_protocol, refuse_untestable, usable
 from qlayers.biometrics.verification.task import VerificationTask
 from qlayers.biometrics.verification.verifier import Verifier
 from qlayers.files.errors import InputError, counted, some_of

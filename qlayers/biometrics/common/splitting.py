@@ -18,6 +18,13 @@ def people_in(recordings: Iterable[Recording]) -> set[str]:
     return {recording.subject for recording in recordings}
 
 
+def by_person(recordings: Iterable[Recording]) -> defaultdict[str, list[Recording]]:
+    own = defaultdict(list)
+    for recording in recordings:
+        own[recording.subject].append(recording)
+    return own
+
+
 def split_file(splits: Path | pd.DataFrame) -> SplitFile:
     return read_splits(splits, prefer="split", also=("start", "end"))
 

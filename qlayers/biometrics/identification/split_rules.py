@@ -1,12 +1,11 @@
 """Seeded rules that split recordings, where the user has not."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from qlayers.biometrics.common.splitting import people_in
+from qlayers.biometrics.common.splitting import by_person, people_in
 from qlayers.files.errors import counted
 from qlayers.files.messages import note
 from qlayers.files.splits import PARTS
@@ -23,11 +22,8 @@ def usable_people(parts: Parts) -> set[str]:
 
 def seeded_parts(recordings: Sequence[Recording], validation_share: float, seed: int) -> Parts:
     """By the first rule that keeps enough people. As in the paper, 40% is for the test."""
-    rng = np.random.default_rng(seed)
-    by_person = defaultdict(list)
-    for recording in recordings:
-        by_person[recording.subject].append(recording)
-    enough = max(2, sum(len(own) > 1 for own in by_person.values()) / 2)
+    rng, people = np.random.default_rng(seed), by_person(recordings).values()
+    enough = max(2, sum(len(own) > 1 for own in people) / 2)
 
     for label in ("stimulus", "session"):
         groups = [getattr(recording, label) for recording in recordings]
@@ -41,9 +37,7 @@ def seeded_parts(recordings: Sequence[Recording], validation_share: float, seed:
 
     # Whole files first, and only then the spans that a manifest cuts from them.
     for unit in (lambda each: each.path, lambda each: (each.path, each.first)):
-        dealt = [
-            _deal(own, [unit(recording) for recording in own], validation_share, rng) for own in by_person.values()
-        ]
+        dealt = [_deal(own, [unit(recording) for recording in own], validation_share, rng) for own in people]
         parts = {part: [recording for own in dealt for recording in own[part]] for part in PARTS}
         if len(usable_people(parts)) >= 2:
             note(f"Split by recording, with seed {seed}.")

@@ -1,7 +1,5 @@
 """Splits recordings for verification, where nobody is in two parts."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +7,13 @@ import pandas as pd
 
 from qlayers.biometrics.common.splitting import people_in, split_file, with_counts, with_enough_stimuli
 from qlayers.biometrics.config import InputsConfig
-from qlayers.biometrics.verification.protocol.lacks import in_words, lacks_of, unpaired
+from qlayers.biometrics.verification.protocol.checks import note_lacks, note_protocol, refuse_untestable, usable
+from qlayers.biometrics.verification.protocol.lacks import in_words, lacks_of
 from qlayers.biometrics.verification.protocol.pairing import Sample, roles_of
-from qlayers.biometrics.verification.protocol.windows import WINDOW, windows_of
 from qlayers.files.errors import NotTrainableError, counted, only_if, some_of
-from qlayers.files.messages import left_out, note, warn
+from qlayers.files.messages import note
 from qlayers.files.tables import place_of
-from qlayers.gaze.loading.leaks import overlap, without_repeats
+from qlayers.gaze.loading.leaks import without_repeats
 from qlayers.gaze.loading.named_parts import named_parts
 from qlayers.gaze.recording import Dataset, Parts, Recording, keys_of
 from qlayers.runs.splitting import Fold, Split
@@ -75,50 +73,6 @@ def split_by_person(
     return with_counts(split, dataset, not_named)
 
 
-def usable(recordings: list[Recording]) -> list[Recording]:
-    kept = {recording: bool(windows_of(recording)) for recording in recordings}
-    if lost := [each.path for each in recordings if not kept[each]]:
-        left_out(f"{counted(len(lost), 'recording')} without {WINDOW} s of usable gaze: {some_of(lost)}")
-    return [each for each in recordings if kept[each]]
-
-
-def refuse_untestable(sample: Sample, what: str, source: Path | None, lacks: dict[str, str] | None = None) -> None:
-    """`lacks` may know of people, and of recordings, that did not get into the sample."""
-    for own, probe in _own_pairs(list(sample.owned)):
-        if overlap(own, probe):
-            raise NotTrainableError(
-                f"{own.subject} would enrol on {own.path} and probe with {probe.path}, which share gaze. Give start "
-                "and end times that do not overlap.",
-                source,
-            )
-    if not sample.rounds_at(WINDOW):
-        people = sorted(people_in(sample.owned))
-        lacking = in_words(lacks_of(sample.owned, sample.owned) | (lacks or {}) | unpaired(sample))
-        raise NotTrainableError(
-            f"{what} has {counted(len(people), 'person', 'people')}{only_if(people, f' ({some_of(people)})')}, and "
-            f"needs 2 or more with two sessions or recordings each, of at least {WINDOW} s"
-            f"{only_if(lacking, f': {lacking}')}. Add people or recordings, or split by subject.",
-            source,
-        )
-
-
-def note_lacks(sample: Sample, what: str, lacks: dict[str, str]) -> None:
-    if lacks := lacks | unpaired(sample):
-        note(f"In {what}, {counted(len(lacks), 'person', 'people')} cannot be verified: {in_words(lacks)}.")
-
-
-def note_protocol(recordings: list[Recording]) -> None:
-    if idle := len(recordings) - sum(map(len, roles_of(recordings).values())):
-        note(f"Of the test people, {counted(idle, 'recording')} from other sessions neither enrol nor probe.")
-    if not all(each.session for each in recordings):
-        warn(
-            "not every recording has a session, so a person's first of a day enrols and the second probes. If "
-            "both were recorded in one go, the errors are optimistic."
-        )
-    elif any(one.origin == other.origin for one, other in _own_pairs(recordings)):
-        warn("some people enrol and probe on one file, and so in one session. The errors are optimistic.")
-
-
 def _too_few_to_train(
     train: list[Recording], outside: str, source: Path | None, lacks: dict[str, str]
 ) -> NotTrainableError:
@@ -129,14 +83,6 @@ def _too_few_to_train(
         f"besides 2 each for validation and test{only_if(lacking, f': {lacking}')}. Add people.",
         source,
     )
-
-
-def _own_pairs(recordings: list[Recording]) -> Iterator[tuple[Recording, Recording]]:
-    """Each probe with each enrolment of its person."""
-    roles, enrolling = roles_of(recordings), defaultdict(list)
-    for recording in roles.pop("enrol"):
-        enrolling[recording.subject].append(recording)
-    return ((own, probe) for probes in roles.values() for probe in probes for own in enrolling[probe.subject])
 
 
 def _refuse_shared_people(parts: Parts, *, by_fold: bool, source: Path | None) -> None:

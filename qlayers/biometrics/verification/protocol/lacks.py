@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from qlayers.biometrics.common.splitting import by_person
 from qlayers.biometrics.verification.protocol.pairing import CONDITIONS, Sample, roles_of
 from qlayers.biometrics.verification.protocol.windows import WINDOW, windows_of
 from qlayers.files.errors import only_if, some_of
@@ -25,8 +26,8 @@ def _lack_of(given: Sequence[Recording], kept: Sequence[Recording]) -> str:
 
 def lacks_of(given: Iterable[Recording], kept: Iterable[Recording]) -> dict[str, str]:
     """By person, for those without two sessions."""
-    own = _by_person(kept)
-    lacks = {person: _lack_of(recordings, own[person]) for person, recordings in _by_person(given).items()}
+    own = by_person(kept)
+    lacks = {person: _lack_of(recordings, own[person]) for person, recordings in by_person(given).items()}
     return {person: lack for person, lack in lacks.items() if lack}
 
 
@@ -38,8 +39,8 @@ def unpaired(sample: Sample) -> dict[str, str]:
         for person in {e.recording.subject for e in enrolments} & {e.recording.subject for e in probes}
     }
     roles = roles_of(list(sample.owned))
-    enrolling = _by_person(roles["enrol"])
-    probing = _by_person(each for condition in CONDITIONS for each in roles[condition])
+    enrolling = by_person(roles["enrol"])
+    probing = by_person(each for condition in CONDITIONS for each in roles[condition])
 
     def places(recordings: list[Recording]) -> set[int]:
         return {span.place for each in recordings for span in sample.spans(each, WINDOW)}
@@ -65,10 +66,3 @@ def in_words(lacks: dict[str, str]) -> str:
 
 def _sessions(recordings: Sequence[Recording]) -> int:
     return sum(map(bool, roles_of(recordings).values()))
-
-
-def _by_person(recordings: Iterable[Recording]) -> dict[str, list[Recording]]:
-    own = defaultdict(list)
-    for recording in recordings:
-        own[recording.subject].append(recording)
-    return own

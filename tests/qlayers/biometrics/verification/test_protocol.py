@@ -6,9 +6,10 @@ import pytest
 
 from qlayers.biometrics.common.saccades import saccades_of
 from qlayers.biometrics.config import InputsConfig
+from qlayers.biometrics.verification.protocol.checks import note_protocol
 from qlayers.biometrics.verification.protocol.pairing import Sample, genuine_pairs, roles_of
 from qlayers.biometrics.verification.protocol.windows import clear_of_gaps, refuse_unusable, windows_of
-from qlayers.biometrics.verification.splitting import note_protocol, split_by_person
+from qlayers.biometrics.verification.splitting import split_by_person
 from qlayers.files.errors import InputError, InputWarning, NotTrainableError
 from qlayers.gaze.recording import Dataset, Recording
 
