@@ -1,23 +1,24 @@
 """Labels new recordings, with the ready detector or with a trained model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from crf.events.area_measures import measure_areas, require_areas
-from crf.events.areas import Areas
+from crf.events.area_measures import measure_areas
+from crf.events.areas import Areas, doubt_of_units, require_areas
 from crf.events.detector import Detector, EventsRun
 from crf.events.outputs import Outputs
 from crf.events.quality import Quality, warn_of_copies, warn_of_doubts
 from crf.events.report import write_report
 from crf.events.rules import EventRules
 from qlayers.files.errors import InputError
-from qlayers.files.messages import note, noting
+from qlayers.files.messages import note, noting, warn
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.tables import TableLike, given_table
 from qlayers.gaze.loading.description import describe, understood
 from qlayers.gaze.loading.given import Data, given_sources, read_given
+from qlayers.gaze.recording import Recording
 from qlayers.gaze.settings import revised
 from qlayers.runs.results import write_result
 
@@ -84,7 +85,7 @@ def apply(
         leave_out: labels that cannot occur, such as `"pursuit"` on still images.
         shortest: the least seconds that an event lasts, by label, such as `{"fixation": 0.06}`.
         report: an HTML file to write, with each recording's quality, traces, scanpath and main sequence.
-        areas: a table of rectangles, as for `measure_areas`.
+        areas: a table of rectangles, as for `measure_areas`. The report draws them on each scanpath.
         areas_out: the file to write their measures to.
 
     Returns:
@@ -102,9 +103,8 @@ def apply(
         dataset = read_given(sources, revised(detector.reading, config, settings), even=False, cached=True)
         inputs = [*sources, areas, *(dataset.locate(each.path) for each in dataset.recordings)]
         outputs.check(inputs, detector.folder, per_sample=per_sample, overwrite=overwrite)
-        if areas is not None:
-            with noting(quiet=True):  # its faults should not wait for the labelling; its warnings come later
-                require_areas(Areas.read(areas), [each.stimulus for each in dataset.recordings])
+        with noting(quiet=True):  # their faults should not wait for the labelling; their warnings come later
+            rectangles = None if areas is None else _areas_for(dataset.recordings, areas)
         warn_of_copies(dataset.recordings)
         found = detector.find(dataset.recordings, rules)
     qualities = [Quality.of(each, names) for each in found]
@@ -114,9 +114,8 @@ def apply(
     joined = pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
     result = write_result(outputs.events, joined, simulated=detector.simulated)
     if outputs.report is not None:
-        write_report(
-            outputs.report, found, events, qualities, names, [detector.heading, *rules.in_words(names), *notes]
-        )
+        said = [detector.heading, *rules.in_words(names), *notes]
+        write_report(outputs.report, found, events, qualities, names, said, rectangles)
     if areas is not None:
         measure_areas(result, areas, out=outputs.measures, overwrite=True)
     return result
@@ -131,6 +130,14 @@ def as_read(
         note(describe(dataset), *understood(dataset))
         warn_of_copies(dataset.recordings)
         if areas is not None:
-            require_areas(Areas.read(given_table(areas, "--areas")), [each.stimulus for each in dataset.recordings])
+            _areas_for(dataset.recordings, areas)
         note("Ready to find events.")
     return "\n".join(notes)
+
+
+def _areas_for(recordings: Sequence[Recording], source: TableLike) -> Areas:
+    areas = Areas.read(source)
+    require_areas(areas, [each.stimulus for each in recordings])
+    if doubt := doubt_of_units(areas, {each.units for each in recordings}):
+        warn(doubt)
+    return areas

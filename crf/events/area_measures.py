@@ -4,14 +4,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from crf.events.areas import Areas
+from crf.events.areas import Areas, doubt_of_units, require_areas
 from crf.events.table import WHOSE
 from crf.segmenting.sequences import run_starts
-from qlayers.files.errors import InputError, counted, some_of
+from qlayers.files.errors import some_of
 from qlayers.files.messages import warn
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.tables import Table, TableLike, given_table, read_table
-from qlayers.gaze.screen import FRACTIONS
 from qlayers.runs.results import refuse_to_replace, write_result
 
 _MEASURES = (
@@ -19,7 +18,6 @@ _MEASURES = (
     *("go_past_duration", "total_duration", "skipped", "regressions_in", "regressions_out"),
 )
 COLUMNS = (*WHOSE, "trial_onset", "area", *_MEASURES)
-_LARGEST_FRACTION = 10  # an area may reach past the screen, but an edge beyond this is in other units
 
 
 def measure_areas(
@@ -39,18 +37,6 @@ def measure_areas(
         refuse_to_replace(target, COLUMNS, inputs=[source, areas], run=None, overwrite=overwrite)
     table = _read_events(source)
     return write_result(target, _by_trial(table, Areas.read(areas)), simulated="model_trained_on" in table)
-
-
-def require_areas(areas: Areas, stimuli: list[str]) -> None:
-    """Warns of the trials that have none, and raises if that is all."""
-    bare = [stimulus or "no stimulus" for stimulus in stimuli if not len(areas.of(stimulus).names)]
-    if bare and len(bare) == len(stimuli):
-        cure = "Write them as the data does." if any(stimuli) else "Give --reading.trial-start or --columns.stimulus."
-        raise InputError(
-            f"the areas are of {some_of(areas.stimuli)}, but the trials of {some_of(bare)}. {cure}", "--areas"
-        )
-    if bare:
-        warn(f"there are no areas for {counted(len(bare), 'trial')}, of {some_of(bare)}.")
 
 
 def _read_events(source: TableLike) -> Table:
@@ -82,9 +68,8 @@ def _by_trial(table: Table, areas: Areas) -> pd.DataFrame:
             )
             rows.append((*key, own.names[area], *_measures(inside[:, area], earlier, later, *times)))
     result = pd.DataFrame(rows, columns=COLUMNS).round(6)
-    if rows and FRACTIONS in table.text("units") and (edge := areas.high.max()) > _LARGEST_FRACTION:
-        cure = "Divide the areas' edges by the screen's width and height."
-        warn(f"the gaze is in fractions of the screen, from 0 to 1, but the areas reach {edge:g}. {cure}")
+    if doubt := doubt_of_units(areas, table.text("units")):
+        warn(doubt)
     elif rows and not result["fixation_count"].any():
         warn(f"no fixation lies in any area. Give the areas in the recordings' units: {some_of(table.text('units'))}.")
     return result.assign(**{key: result[key].where(result[key] != "") for key in WHOSE})

@@ -1,6 +1,7 @@
 """A user's table of areas of interest, and which fixations lie in them."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import warn
 from qlayers.files.tables import TableLike, given_table, read_table
 from qlayers.files.text import composed
+from qlayers.gaze.screen import FRACTIONS
 
 _FORMS = (
     ("left", "top", "right", "bottom"),
@@ -20,6 +22,7 @@ _FORMS = (
     ("x", "y", "width", "height"),
 )
 _NAMES = ("area", "name", "aoi", "label")
+_LARGEST_FRACTION = 10  # an area may reach past the screen, but an edge beyond this is in other units
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +71,26 @@ class Areas:
         holds = np.logical_and.reduce((self.low[:, None] <= self.low) & (self.high <= self.high[:, None]), -1)
         is_outer = (holds & ~holds.T).any(1)
         return (is_outer[:, None] == is_outer) & ~holds & ~holds.T
+
+
+def require_areas(areas: Areas, stimuli: list[str]) -> None:
+    """Warns of the trials that have none, and raises if that is all."""
+    bare = [stimulus or "no stimulus" for stimulus in stimuli if not len(areas.of(stimulus).names)]
+    if bare and len(bare) == len(stimuli):
+        cure = "Write them as the data does." if any(stimuli) else "Give --reading.trial-start or --columns.stimulus."
+        raise InputError(
+            f"the areas are of {some_of(areas.stimuli)}, but the trials of {some_of(bare)}. {cure}", "--areas"
+        )
+    if bare:
+        warn(f"there are no areas for {counted(len(bare), 'trial')}, of {some_of(bare)}.")
+
+
+def doubt_of_units(areas: Areas, units: Collection[str]) -> str:
+    """Empty, unless the areas cannot be in the gaze's `units`."""
+    if FRACTIONS not in units or (edge := areas.high.max()) <= _LARGEST_FRACTION:
+        return ""
+    cure = "Divide the areas' edges by the screen's width and height."
+    return f"the gaze is in fractions of the screen, from 0 to 1, but the areas reach {edge:g}. {cure}"
 
 
 def _key(stimulus: str) -> str:

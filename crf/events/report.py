@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from crf.events.areas import Areas
 from crf.events.detector import Found
 from crf.events.quality import Quality
 from qlayers.files.errors import counted, only_if
@@ -25,6 +27,7 @@ from qlayers.runs.report import Plot, ReportSection, as_page
 TITLE = "Gaze events and data quality"
 _MOST_DRAWN = 100  # recordings
 _TRACE_SECONDS, _MOST_TRACES, _MOST_POINTS = 5.0, 2, 300
+_MOST_NAMED, _LONGEST_NAME = 20, 20  # areas and letters; more would cover each other
 _LOST_TRIALS = re.compile(r"Left out [\d,]+ trials? of .* without (gaze|samples)")
 
 
@@ -35,6 +38,7 @@ def write_report(
     qualities: Sequence[Quality],
     names: Sequence[str],
     notes: Sequence[str],
+    areas: Areas | None,
 ) -> None:
     """`tables` has each recording's events."""
     titles = _titles([each.recording for each in found])
@@ -53,7 +57,7 @@ def write_report(
     ) + only_if(len(found) > _MOST_DRAWN, f" {_MOST_DRAWN} recordings are drawn below, those with problems first.")
     sections.append(ReportSection("Recordings", text, pd.DataFrame(map(_row, titles, found, qualities, tables))))
     drawn = sorted(sorted(range(len(found)), key=lambda index: not qualities[index].doubts)[:_MOST_DRAWN])
-    sections += [_section(titles[index], found[index], qualities[index], tables[index], names) for index in drawn]
+    sections += [_section(titles[at], found[at], qualities[at], tables[at], names, areas) for at in drawn]
     file.parent.mkdir(parents=True, exist_ok=True)
     write_text(file, as_page(TITLE, headline, sections, notes, all(is_simulated(each.recording) for each in found)))
 
@@ -83,7 +87,9 @@ def _row(title: str, found: Found, quality: Quality, events: pd.DataFrame) -> di
     }
 
 
-def _section(title: str, found: Found, quality: Quality, events: pd.DataFrame, names: Sequence[str]) -> ReportSection:
+def _section(
+    title: str, found: Found, quality: Quality, events: pd.DataFrame, names: Sequence[str], areas: Areas | None
+) -> ReportSection:
     counts = events["trial_type"].value_counts()
     text = "Events: " + (", ".join(f"{counts[name]:,} {name}" for name in names if counts[name]) or "none") + "."
     text += only_if(quality.doubts, f" They may be unreliable: {'; '.join(quality.doubts)}.")
@@ -91,7 +97,8 @@ def _section(title: str, found: Found, quality: Quality, events: pd.DataFrame, n
     fixations, saccades = (events[events["trial_type"] == name] for name in ("fixation", "saccade"))
     if len(fixations):
         shown = "Scanpath" + only_if(len(fixations) > _MOST_POINTS, f", first {_MOST_POINTS} fixations")
-        draw = functools.partial(_scanpath, fixations=fixations[:_MOST_POINTS], units=found.recording.units)
+        own = None if areas is None else areas.of(found.recording.stimulus)
+        draw = functools.partial(_scanpath, fixations=fixations[:_MOST_POINTS], units=found.recording.units, areas=own)
         plots.append(Plot(f"Scanpath of {title}", draw, (4.4, 3.2), f"{shown}; size shows duration"))
     if len(saccades := saccades[(saccades["amplitude"] > 0) & (saccades["peak_velocity"] > 0)]):
         draw = functools.partial(_main_sequence, saccades=saccades[:: -(-len(saccades) // _MOST_POINTS)])
@@ -117,13 +124,27 @@ def _traces(found: Found, names: Sequence[str]) -> list[Plot]:
     return plots
 
 
-def _scanpath(axes: Axes, fixations: pd.DataFrame, units: str) -> None:
+def _scanpath(axes: Axes, fixations: pd.DataFrame, units: str, areas: Areas | None) -> None:
     axes.plot(fixations["x"], fixations["y"], color="0.6", lw=0.6, zorder=1)
     axes.scatter(fixations["x"], fixations["y"], 200 * fixations["duration"].clip(upper=3), alpha=0.5, lw=0)
     axes.annotate("start", fixations[["x", "y"]].iloc[0], fontsize=8)
+    if areas is not None and len(areas.names):
+        _outlines(axes, areas, y_points_down=units == PIXELS)
     axes.set(xlabel=f"x, {units}", ylabel=f"y, {units}")
     axes.set_aspect("equal", "datalim")
     axes.yaxis.set_inverted(units == PIXELS)  # as on a screen
+
+
+def _outlines(axes: Axes, areas: Areas, *, y_points_down: bool) -> None:
+    """The view takes in all of them, so that areas in other units than the gaze show as such."""
+    (left, low), (right, high) = areas.low.T, areas.high.T
+    corners = np.transpose([(left, low), (right, low), (right, high), (left, high)], (2, 0, 1))
+    axes.add_collection(PolyCollection(corners, facecolor="none", edgecolor="C2", lw=0.8, gid="areas"))
+    axes.autoscale_view()
+    if len(areas.names) <= _MOST_NAMED:
+        for name, x, y in zip(areas.names, left, low if y_points_down else high, strict=True):
+            shown = " ".join(name.split())[:_LONGEST_NAME]
+            axes.annotate(shown, (x, y), (2, -2), textcoords="offset points", va="top", fontsize=8, color="darkgreen")
 
 
 def _main_sequence(axes: Axes, saccades: pd.DataFrame) -> None:

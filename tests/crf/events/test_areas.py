@@ -1,6 +1,9 @@
 """The measures of areas, on sequences that were worked out on paper."""
 
+import base64
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -119,6 +122,34 @@ def test_areas_in_pixels_are_doubted_for_gaze_in_fractions():
         events.measure_areas(table, WORDS)  # the area in the corner holds all of the screen
     scaled = WORDS.assign(left=WORDS["left"] / 500, right=WORDS["right"] / 500, bottom=1.5)
     assert events.measure_areas(table, scaled)["fixation_count"].tolist() == [1, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("right", "is_doubted"), [(960, True), (0.5, False)])
+def test_checking_doubts_them_too(capsys, right, is_doubted):
+    Path("areas.csv").write_text(f"area,left,top,right,bottom\nwest,0,0,{right},1\n")
+    apply_scrf(
+        [*write_csv("a.csv", 0.5 + staircase() / 50), "--columns.units=fractions", "--areas=areas.csv", "--check"]
+    )
+    assert ("from 0 to 1, but the areas reach" in capsys.readouterr().out) == is_doubted
+
+
+def test_the_report_draws_a_trials_own_areas_around_its_fixations():
+    name, svg = r"$\x^$ <b>&", "{http://www.w3.org/2000/svg}"
+    Path("areas.csv").write_text(f"stimulus,area,left,top,right,bottom\na,{name},-20,0,-10,4\nb,elsewhere,0,0,5,5\n")
+    data = [*write_csv("a.csv", staircase(), picture="a"), "--columns.units=degrees", "--columns.stimulus=picture"]
+    apply_scrf([*data, "--out=events.tsv", "--areas=areas.csv", "--areas-out=measures.csv", "--report=report.html"])
+    images = re.findall(r'svg\+xml;base64,([^"]+)', Path("report.html").read_text("utf-8"))
+    (scanpath,) = [ElementTree.fromstring(each) for each in map(base64.b64decode, images) if b">start<" in each]
+    texts = [each.text for each in scanpath.iter(f"{svg}text")]
+    assert name in texts and "elsewhere" not in texts
+
+    def points(path):
+        return np.array(re.findall(r"-?[\d.]+", path.get("d")), float).reshape(-1, 2)
+
+    (corners,) = map(points, scanpath.findall(f".//*[@id='areas']/{svg}path"))
+    (fixations,) = [points(each) for each in scanpath.iter(f"{svg}path") if "stroke: #999999" in each.get("style", "")]
+    shares = (fixations - corners.min(0)[None]) / np.ptp(corners, axis=0)[None]
+    np.testing.assert_allclose(shares, [(0.25 + step / 2, 0.5) for step in range(8)], atol=0.02)
 
 
 @pytest.mark.usefixtures("undrawn_plots")
