@@ -1,13 +1,17 @@
 """The plot of identification, from what a run folder holds."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import Affine2D
 
 from qlayers.biometrics.identification.errors import Estimate, estimates_in
 from qlayers.plots.checks import require
+
+_APART = 0.05  # of the step from one N to the next
 
 
 def plot_errors(axes: Axes, metrics: Mapping[str, Any], **style: Any) -> None:
@@ -32,7 +36,10 @@ def plot_estimates(axes: Axes, estimates: Mapping[int, Estimate], **style: Any) 
 
 
 def _draw(axes: Axes, errors: Mapping[int, float], bars: Any, style: Mapping[str, Any]) -> None:
-    options: dict = {"marker": "o", "markersize": 4, "capsize": 2, **style}
+    """Each further run goes a little to the right or the left in turn, so that its bars hide no others."""
+    earlier = len(axes.containers)
+    aside = Affine2D().translate(_APART * math.ceil(earlier / 2) * (1 if earlier % 2 else -1), 0) + axes.transData
+    options: dict = {"marker": "o", "markersize": 4, "capsize": 2, "transform": aside, **style}
     axes.errorbar([*errors], [*errors.values()], bars, **options)
     most, highest = max(*errors, round(axes.dataLim.x1)), max(0.05, 1.05 * axes.dataLim.y1)
     axes.set(xlabel="test recordings, N", ylabel="identification error", xticks=range(1, most + 1))

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.transforms import Affine2D
 
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.classical import CLASSICAL
@@ -170,9 +169,8 @@ def _error_table(lines: _Lines) -> pd.DataFrame:
 
 def _error_plot(title: str, lines: _Lines, results: Results) -> Plot:
     def draw(axes: Axes) -> None:
-        for index, (name, runs) in enumerate(lines.items()):
-            aside = Affine2D().translate(0.035 * (index - (len(lines) - 1) / 2), 0)  # so that the bars do not hide
-            plot_estimates(axes, estimates(runs), label=name, color=_COLOURS[name], transform=aside + axes.transData)
+        for name, runs in lines.items():
+            plot_estimates(axes, estimates(runs), label=name, color=_COLOURS[name])
         axes.set_ylim(0, 0.02 + max(estimates([run])[1].interval.high for run in results.tested))  # one scale for all
         axes.legend(**_LEGEND_BELOW)
 

@@ -3,10 +3,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from qlayers.biometrics import plot_errors
 from qlayers.biometrics.common.discriminant import Discriminant
 from qlayers.biometrics.config import BiometricsConfig, BiometricsTrainingConfig, NetworkConfig
 from qlayers.biometrics.identification.calibration import Calibration
@@ -55,6 +57,17 @@ def test_the_report_tells_where_levels_started_from_how_they_moved():
     levels = np.array([[0.25, 0.5, 0.75, 1], [0.35, 0.4, 0.75, 1]])
     said = describe_drift(levels, NetworkConfig(quantiles=4, initial_levels="upper"))
     assert "a mean of 0.625. The mean is now 0.625" in said and "moved by 0.0250" in said
+
+
+def test_the_bars_of_several_runs_stand_side_by_side_and_in_view():
+    axes = Figure().subplots()
+    for spread in (0.1, 0.2, 0.3):
+        plot_errors(axes, {"identification_error": {"1": 0.5}, "standard_error": {"1": spread}})
+    bars = [each.lines[2][0] for each in axes.containers]
+    ends = np.array([(bar.get_transform() - axes.transData).transform(bar.get_segments()[0]) for bar in bars])
+    assert_allclose(ends[..., 1], [[0.4, 0.6], [0.3, 0.7], [0.2, 0.8]])
+    assert np.diff(np.sort(ends[:, 0, 0])).min() > 0.02 and np.abs(ends[..., 0] - 1).max() < 0.1
+    assert axes.get_ylim()[1] > 0.8 and axes.get_xticks().tolist() == [1]
 
 
 def test_padding_and_filler_rows_change_neither_loss_nor_gradient():
