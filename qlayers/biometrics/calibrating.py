@@ -11,7 +11,7 @@ from qlayers.biometrics.verification.calibration import calibrated
 from qlayers.biometrics.verification.protocol.checks import usable
 from qlayers.biometrics.verification.task import VerificationTask
 from qlayers.files.errors import InputError
-from qlayers.files.messages import log, note, noted, noting
+from qlayers.files.messages import note, noting
 from qlayers.files.paths import PathLike, given_path
 from qlayers.gaze.loading.datasets import require_subjects
 from qlayers.gaze.loading.description import describe
@@ -64,7 +64,7 @@ def calibrate(
     model, report = calibrated(trained.model, recordings, trained.config)
 
     folder = dataclasses.replace(folder, simulated=dataset.simulated or trained.metrics["simulated"])
-    metrics = report.metrics | {"simulated": folder.simulated, "notes": noted()}
+    report = report.with_notes(simulated=folder.simulated)
     sections = {name: getattr(reading, name) for name in ("reading", "columns", "screen")}
     history = trained.history
     sections["verification"] = trained.config.verification.model_copy(update={"normalise": True})
@@ -76,8 +76,6 @@ def calibrate(
         folder.begin(trained.config.model_copy(update=sections), record)
         folder.write_table("history.csv", history)
         model.save(folder)
-        headline = VerificationTask.headline(metrics)
-        dataclasses.replace(report, metrics=metrics).write(folder, headline, folder.config_file)
-    for line in VerificationTask.summary(metrics):
-        log.info("%s", line)
+        report.write(folder, VerificationTask.headline(report.metrics), folder.config_file)
+    VerificationTask.log_summary(report.metrics)
     return BiometricsTask.load(folder.path)

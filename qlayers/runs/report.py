@@ -7,7 +7,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jinja2
 import matplotlib
@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
+from qlayers.files.messages import noted
 from qlayers.files.text import read_text, write_text
 from qlayers.runs.folder import RunFolder
 
@@ -60,6 +61,10 @@ class Report:
     predictions: pd.DataFrame
     sections: Sequence[ReportSection] = ()
     exact: bool = False
+
+    def with_notes(self, *, simulated: bool) -> Self:
+        """Adds what every `metrics.json` holds: whether the data was simulated, and what has been noted so far."""
+        return dataclasses.replace(self, metrics=self.metrics | {"simulated": simulated, "notes": noted()})
 
     def write(self, folder: RunFolder, headline: str, config_file: Path) -> None:
         """`metrics.json` comes last, since it marks a finished run."""

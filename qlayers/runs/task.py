@@ -2,7 +2,6 @@
 
 import abc
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 from typing_extensions import TypedDict
 
 from qlayers.files.errors import InputError, NotTrainableError, only_if
-from qlayers.files.messages import log, note, noted, noting
+from qlayers.files.messages import log, note, noting
 from qlayers.files.paths import PathLike, given_path
 from qlayers.files.tables import TableLike
 from qlayers.runs.folder import TRACES, RunFolder
@@ -83,6 +82,11 @@ class Task(abc.ABC, Generic[Config, Item, Model]):
         return cls.summary(metrics)[0]
 
     @classmethod
+    def log_summary(cls, metrics: Mapping[str, Any]) -> None:
+        for line in cls.summary(metrics):
+            log.info("%s", line)
+
+    @classmethod
     def for_config(cls, config: Config) -> "type[Task]":
         """Lets one config choose among several tasks."""
         return cls
@@ -130,8 +134,7 @@ class Task(abc.ABC, Generic[Config, Item, Model]):
             if not job.folder.finished:
                 task.finish(split)
             run = cls.load(job.folder.path)
-        for line in task.summary(run.metrics):
-            log.info("%s", line)
+        task.log_summary(run.metrics)
         return run
 
     @classmethod
@@ -219,6 +222,5 @@ class Task(abc.ABC, Generic[Config, Item, Model]):
             if fold.test:
                 tested.append(self.test(model, fold))
         with of_stored:
-            report = self.report(tested, model, split)
-            metrics = report.metrics | {"simulated": folder.simulated, "notes": noted()}
-            dataclasses.replace(report, metrics=metrics).write(folder, self.headline(metrics), folder.config_file)
+            report = self.report(tested, model, split).with_notes(simulated=folder.simulated)
+            report.write(folder, self.headline(report.metrics), folder.config_file)
