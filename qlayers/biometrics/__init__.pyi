@@ -2,7 +2,7 @@ from .calibrating import calibrate
 from .identification.plots import plot_errors
 from .new_data import evaluate
 from .predicting import predict
-from .task import check, load, train
+from .task import check, load, quantile_levels, train
 from .verification.gallery.people import Gallery, Identification, Verification
 from .verification.plots import plot_det, plot_eer, plot_scores
 
@@ -19,5 +19,6 @@ __all__ = [
     "plot_errors",
     "plot_scores",
     "predict",
+    "quantile_levels",
     "train",
 ]

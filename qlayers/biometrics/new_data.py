@@ -10,7 +10,7 @@ import pandas as pd
 from qlayers.biometrics.common.splitting import split_file
 from qlayers.biometrics.identification.evaluation import Evaluation
 from qlayers.biometrics.identification.identifier import Identifier
-from qlayers.biometrics.identification.report import result_sections
+from qlayers.biometrics.identification.report import TITLE, result_sections
 from qlayers.biometrics.identification.task import IdentificationTask
 from qlayers.biometrics.task import BiometricsRun, BiometricsTask
 from qlayers.biometrics.verification import evaluation as verification
@@ -20,7 +20,7 @@ from qlayers.biometrics.verification.protocol.lacks import lacks_of
 from qlayers.biometrics.verification.task import VerificationTask
 from qlayers.biometrics.verification.verifier import Verifier
 from qlayers.files.errors import InputError, counted, some_of
-from qlayers.files.messages import left_out, log, note, noted, noting, warn
+from qlayers.files.messages import left_out, note, noting, warn
 from qlayers.files.paths import PathLike, path_if_given
 from qlayers.files.tables import TableLike, given_table
 from qlayers.gaze.loading.datasets import require_subjects
@@ -76,17 +76,15 @@ def evaluate(
     report = (
         _identify(run.model, dataset, run) if isinstance(run.model, Identifier) else _verify(run.model, dataset, run)
     )
-    metrics = report.metrics | {"simulated": dataset.simulated, "notes": noted()}
+    report = report.with_notes(simulated=dataset.simulated)
     task = VerificationTask if run.config.verifies else IdentificationTask
     if target is not None:
         target.mkdir(parents=True, exist_ok=True)
-        report = dataclasses.replace(
-            report, metrics=metrics, title=f"{report.title}: {run.path.resolve().name} on new data"
-        )
-        report.write(RunFolder(target, dataset.simulated), task.headline(metrics), RunFolder(run.path).config_file)
-    for line in task.summary(metrics):
-        log.info("%s", line)
-    return metrics
+        folder, title = RunFolder(target, dataset.simulated), f"{report.title}: {run.path.resolve().name} on new data"
+        headline = task.headline(report.metrics)
+        dataclasses.replace(report, title=title).write(folder, headline, RunFolder(run.path).config_file)
+    task.log_summary(report.metrics)
+    return report.metrics
 
 
 def _test_part(dataset: Dataset, splits: Path | pd.DataFrame) -> list[Recording]:
@@ -104,9 +102,7 @@ def _identify(model: Identifier, dataset: Dataset, run: BiometricsRun) -> Report
     evaluation = Evaluation.of(model, recordings, run.config.seed)
     model.inputs.note_resampling(recordings)
     sections = result_sections(evaluation, run.metrics["validates_on_ends"])
-    return Report(
-        "Who is looking", evaluation.metrics() | {"recordings": len(recordings)}, evaluation.predictions, sections
-    )
+    return Report(TITLE, evaluation.metrics() | {"recordings": len(recordings)}, evaluation.predictions, sections)
 
 
 def _verify(model: Verifier, dataset: Dataset, run: BiometricsRun) -> Report:
@@ -123,7 +119,7 @@ def _verify(model: Verifier, dataset: Dataset, run: BiometricsRun) -> Report:
         evaluation.metrics() | {"recordings": len(recordings)},
         verification_report.result_sections(evaluation),
     )
-    return Report("Verifying new people", metrics, evaluation.pairs, sections)
+    return Report(verification_report.TITLE, metrics, evaluation.pairs, sections)
 
 
 def of_new_people(model: Verifier, dataset: Dataset) -> list[Recording]:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
+from jaxtyping import Float
 
 from qlayers.biometrics.config import NetworkConfig
 from qlayers.layers import AverageLayer, GaussianHistogramLayer, MaxLayer, QuantileLayer, TriangularHistogramLayer
@@ -28,3 +30,12 @@ def aggregation(filters: int, config: NetworkConfig, rngs: nnx.Rngs) -> tuple[Ag
         levels = jnp.arange(1, config.quantiles + 1) / config.quantiles
         layer.alpha[...] = jnp.tile(jnp.minimum(jax.scipy.special.logit(levels), 10), (filters, 1))
     return layer, filters * config.quantiles
+
+
+def levels_of(pool: Aggregation | None) -> Float[np.ndarray, "K M"] | None:
+    return np.asarray(pool.levels) if isinstance(pool, QuantileLayer) else None
+
+
+def initial_levels(config: NetworkConfig) -> Float[np.ndarray, "1 M"]:
+    untrained, _ = aggregation(1, config, nnx.Rngs(0))
+    return np.asarray(untrained.levels)  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from qlayers.biometrics.common.aggregation import levels_of
 from qlayers.biometrics.common.inputs import Inputs
 from qlayers.biometrics.common.labelled import Labelled
 from qlayers.biometrics.common.scaling import Scaling
@@ -87,6 +88,11 @@ class Identifier(_Described):
         self.method.save(folder.path / "model")
         described = dataclasses.asdict(_Described(*(getattr(self, e.name) for e in dataclasses.fields(_Described))))
         folder.write_json("model.json", {name: value for name, value in described.items() if value is not None})
+
+    @property
+    def levels(self) -> Float[np.ndarray, "K M"] | None:
+        """Those of its quantile layer, if it has one."""
+        return levels_of(getattr(self.method.network, "pool", None)) if isinstance(self.method, NetworkMethod) else None
 
     def people_of(self, recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:
         return _numbers(self.subjects, recordings)

@@ -2,23 +2,21 @@
 
 import numpy as np
 import pandas as pd
-from flax import nnx
 from jaxtyping import Float
 
-from qlayers.biometrics.common.aggregation import aggregation
+from qlayers.biometrics.common.aggregation import initial_levels
 from qlayers.biometrics.common.task import gradient_steps
 from qlayers.biometrics.config import NetworkConfig
 from qlayers.biometrics.identification.errors import DRAWS, MOST_RECORDINGS, estimates_in
 from qlayers.biometrics.identification.evaluation import Evaluation
 from qlayers.biometrics.identification.identifier import Identifier
-from qlayers.biometrics.identification.networks.method import NetworkMethod
 from qlayers.biometrics.identification.plots import plot_estimates
 from qlayers.biometrics.identification.sittings import notice
 from qlayers.files.errors import only_if
-from qlayers.layers import QuantileLayer
 from qlayers.plots import plot_confusion, plot_history, plot_levels
 from qlayers.runs.report import Plot, ReportSection
 
+TITLE = "Identifying people by their eye movements"
 _ON_ENDS = " Validation uses parts of the training files, so it looks better than new recordings will."
 _SETTINGS = {
     "shrinkage": "Shrinkage regularises the linear discriminant that names the person.",
@@ -74,7 +72,7 @@ def training_sections(
     sections = [_learning_curves(steps, caveat, len(settings) > 0)] if len(steps) else []
     if len(settings):
         sections.append(_settings_tried(settings, caveat))
-    if (levels := levels_of(model)) is not None:
+    if (levels := model.levels) is not None:
         sections.append(
             ReportSection(
                 "Learned quantile levels" if len(steps) else "Quantile levels",
@@ -109,16 +107,6 @@ def _settings_tried(settings: pd.DataFrame, caveat: str) -> ReportSection:
     text = text if len(table) > 1 else "The result on validation data. This method has no setting to choose."
     text += "".join(f" {meaning}" for name, meaning in _SETTINGS.items() if name in table)
     return ReportSection("Validation", text + caveat, table.rename(columns=lambda c: c.replace("_", " ").capitalize()))
-
-
-def levels_of(model: Identifier) -> Float[np.ndarray, "K M"] | None:
-    pool = getattr(model.method.network, "pool", None) if isinstance(model.method, NetworkMethod) else None
-    return np.asarray(pool.levels) if isinstance(pool, QuantileLayer) else None
-
-
-def initial_levels(network: NetworkConfig) -> Float[np.ndarray, "1 M"]:
-    untrained, _ = aggregation(1, network, nnx.Rngs(0))
-    return np.asarray(untrained.levels)  # type: ignore[union-attr]
 
 
 def describe_drift(levels: Float[np.ndarray, "K M"], network: NetworkConfig) -> str:

@@ -9,7 +9,7 @@ from qlayers.biometrics.common.task import PeopleTask
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.evaluation import Evaluation, IdentificationMetrics, headlines
 from qlayers.biometrics.identification.identifier import Identifier
-from qlayers.biometrics.identification.report import result_sections, training_sections
+from qlayers.biometrics.identification.report import TITLE, result_sections, training_sections
 from qlayers.biometrics.identification.splitting import split_dataset, validates_on_ends
 from qlayers.gaze.recording import Dataset, Recording
 from qlayers.runs.folder import RunFolder
@@ -42,7 +42,7 @@ class IdentificationTask(PeopleTask[Identifier]):
         }
         training = training_sections(model, self.config.network, self.stored_history(), on_ends)
         sections = [*result_sections(evaluation, on_ends), *training]
-        return Report(f"Who is looking: {self.job.recipe}", metrics, evaluation.predictions, sections)
+        return Report(f"{TITLE}: {self.job.recipe}", metrics, evaluation.predictions, sections)
 
     @classmethod
     def summary(cls, metrics: Mapping[str, Any]) -> list[str]:

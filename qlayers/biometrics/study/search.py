@@ -14,7 +14,6 @@ from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.classical import CLASSICAL
 from qlayers.biometrics.identification.evaluation import IdentificationMetrics
 from qlayers.biometrics.identification.identifier import Identifier
-from qlayers.biometrics.identification.report import levels_of
 from qlayers.biometrics.identification.task import IdentificationTask
 from qlayers.biometrics.study.grid import AGGREGATIONS, NETWORKS, PAPER_SIZES, REPEATED, Cell, learning_rates
 from qlayers.biometrics.study.results import Result
@@ -93,7 +92,7 @@ class Search:
         with job.folder.blaming("metrics.json"):
             errors = pd.DataFrame(metrics["error_by_person"]).rename(columns=int)
             errors[1]  # every table and claim needs it
-        return Result(cell, errors, self.curves(cell), levels_of(self._model(cell)), len(self.split.stored.test))
+        return Result(cell, errors, self.curves(cell), self._model(cell).levels, len(self.split.stored.test))
 
     def curves(self, cell: Cell) -> pd.DataFrame:
         folder = self.job_of(cell).folder

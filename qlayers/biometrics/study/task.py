@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 from typing_extensions import TypedDict
 
+from qlayers.biometrics.common.aggregation import initial_levels
 from qlayers.biometrics.common.inputs import Inputs
 from qlayers.biometrics.common.task import PeopleTask
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.identification.classical import CLASSICAL
 from qlayers.biometrics.identification.evaluation import IdentificationMetrics
 from qlayers.biometrics.identification.identifier import Identifier
-from qlayers.biometrics.identification.report import initial_levels
 from qlayers.biometrics.identification.splitting import split_dataset
 from qlayers.biometrics.study.claims import judge_claims
 from qlayers.biometrics.study.grid import NETWORKS, Cell, describe_budget

@@ -16,7 +16,7 @@ from qlayers.biometrics.verification.protocol.pairing import SECONDS, Sample
 from qlayers.biometrics.verification.protocol.rates import DRAWS, FALSE_ACCEPTANCES
 from qlayers.biometrics.verification.protocol.thresholds import Thresholds
 from qlayers.biometrics.verification.reference import Reference
-from qlayers.biometrics.verification.report import calibration_section
+from qlayers.biometrics.verification.report import TITLE, calibration_section
 from qlayers.biometrics.verification.verifier import Verifier, people_by_hash
 from qlayers.files.errors import InputError, counted
 from qlayers.files.messages import note, warn
@@ -63,7 +63,7 @@ def calibrated(model: Verifier, recordings: Sequence[Recording], config: Biometr
     metrics: dict[str, Any] = {"eer": {}, "measures": {}, "validation": model.comparisons, "calibration": rates}
     metrics |= {"people": model.thresholds.people, "people_left_out": 0, "recordings_not_in_splits": 0}
     metrics["recordings"] = {"train": 0, "validation": len(recordings), "test": 0}
-    return model, Report("Verifying new people: calibrated", metrics, pairs, [calibration_section(rates)])
+    return model, Report(f"{TITLE}: calibrated", metrics, pairs, [calibration_section(rates)])
 
 
 def _genuine(meeting: Meeting, sample: Sample) -> Iterator[tuple[int, str, str, str, float]]:

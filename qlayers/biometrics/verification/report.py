@@ -18,6 +18,7 @@ from qlayers.plots import plot_history
 from qlayers.runs.intervals import Interval
 from qlayers.runs.report import Plot, ReportSection
 
+TITLE = "Verifying new people"
 _TOO_FEW = "too few pairs"
 _Measures = Mapping[str, Mapping[str, Mapping[str, Any]]]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from qlayers.biometrics.common.task import PeopleTask
 from qlayers.biometrics.config import BiometricsConfig
 from qlayers.biometrics.verification.evaluation import Evaluation, Scored, VerificationMetrics, headlines
-from qlayers.biometrics.verification.report import result_sections, training_sections
+from qlayers.biometrics.verification.report import TITLE, result_sections, training_sections
 from qlayers.biometrics.verification.splitting import split_by_person
 from qlayers.biometrics.verification.verifier import Verifier, refuse_slower
 from qlayers.files.errors import InputError, NotTrainableError
@@ -50,7 +50,7 @@ class VerificationTask(PeopleTask[Verifier]):
             **split.left_out,
         }
         sections = [*result_sections(evaluation), *training_sections(model, self.stored_history())]
-        return Report(f"Verifying new people: {self.job.recipe}", metrics, evaluation.pairs, sections)
+        return Report(f"{TITLE}: {self.job.recipe}", metrics, evaluation.pairs, sections)
 
     @classmethod
     def summary(cls, metrics: Mapping[str, Any]) -> list[str]:

@@ -14,7 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.signal import savgol_filter
 
-from qlayers.biometrics.common.aggregation import aggregation
+from qlayers.biometrics.common.aggregation import aggregation, levels_of
 from qlayers.biometrics.common.labelled import Labelled
 from qlayers.biometrics.config import BiometricsConfig, NetworkConfig
 from qlayers.biometrics.verification.encoders.base import Encoder, in_batches
@@ -24,7 +24,6 @@ from qlayers.biometrics.verification.protocol.scoring import Encoding, Scorer, u
 from qlayers.biometrics.verification.protocol.trials import Encoded
 from qlayers.gaze.channels import mean_gaze
 from qlayers.gaze.recording import Recording
-from qlayers.layers import QuantileLayer
 from qlayers.runs.loop import Fitting, Objective
 from qlayers.runs.precision import with_precision
 
@@ -109,8 +108,8 @@ class EkytEncoder(Encoder):
 
     @property
     def levels(self) -> Float[np.ndarray, "K M"]:
-        pool = self.network.pool
-        return np.asarray(pool.levels) if isinstance(pool, QuantileLayer) else np.zeros((0, 1), np.float32)
+        levels = levels_of(self.network.pool)
+        return np.zeros((0, 1), np.float32) if levels is None else levels
 
     def __call__(self, windows: Sequence[Recording]) -> Encoding:
         encode = functools.partial(_encode, self.network)

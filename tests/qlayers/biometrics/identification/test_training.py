@@ -48,8 +48,15 @@ def test_names_stay_exact_and_inert(run):
     page = run.report.read_text("utf-8")
     assert "<b>x" not in page and "simulated data" not in page and 'src="http' not in page and page.count("<img") == 5
     assert ",=1+1" not in (run.path / "predictions.csv").read_text()
+    assert "<h1>Identifying people by their eye movements: paper-cpu</h1>" in page
     wrong = run.predictions["subject"] != run.predictions["predicted_subject"]
     assert run.metrics["identification_error"] == {"1": pytest.approx(wrong.mean())}
+
+
+def test_the_levels_start_centred_and_move_no_further_than_adam_can_take_them(run):
+    """A step changes alpha by about the learning rate at most, and a sigmoid's slope is at most 1 / 4."""
+    levels = biometrics.quantile_levels(run)
+    assert levels.shape == (128, 16) and 1e-5 < np.abs(levels - (np.arange(16) + 0.5) / 16).max() < 6 * 1e-3 / 4
 
 
 def test_a_moved_run_gives_the_same_predictions(run, manifest):

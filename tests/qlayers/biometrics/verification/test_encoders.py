@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from qlayers import biometrics
+from qlayers import InputError, biometrics
 from qlayers.biometrics.config import NetworkConfig
 from qlayers.biometrics.verification.encoders.ekyt import EkytNetwork, velocity
 from qlayers.biometrics.verification.encoders.filters import LEVELS, FilterBank
@@ -151,4 +151,9 @@ def test_ekyt_trains_and_is_stored(tmp_path, aggregation, comparison):
     assert run.metrics["eer"]["same_day"]["5"] < 0.35 and list(run.metrics["eer"]) == ["same_day"]
     assert {row["comparison"] for row in run.metrics["validation"]} == {"cosine", comparison}
     assert len(run.model.scorer.levels) == (258 if comparison == "wasserstein" else 0)
+    if aggregation == "quantile":
+        assert biometrics.quantile_levels(run).shape == (258, run.config.network.quantiles)
+    else:
+        with pytest.raises(InputError, match="no quantile layer"):
+            biometrics.quantile_levels(run)
     assert "simulated data" in run.report.read_text("utf-8")
