@@ -19,6 +19,7 @@ from qlayers.gaze.readers.roles import (
     ADDED,
     among,
     code_of,
+    column_called,
     mask_missing,
     named_columns,
     translated,
@@ -112,10 +113,8 @@ def _wanted(config: ColumnsConfig) -> dict[str, str]:
 
 
 def _found(config: ColumnsConfig, names: list[str]) -> dict[str, str]:
-    spelt = {f"#{place}": name for place, name in enumerate(names, 1)}
-    spelt |= {composed(name).casefold(): name for name in reversed(names)}
-    keys = {role: composed(name).casefold() for role, name in _wanted(config).items()}
-    return {role: spelt[key] for role, key in keys.items() if key in spelt}
+    titles = {role: column_called(name, names) for role, name in _wanted(config).items()}
+    return {role: title for role, title in titles.items() if title is not None}
 
 
 def _header(file: Path, head: list[str], config: ColumnsConfig) -> Header:

@@ -15,20 +15,27 @@ from qlayers.gaze.settings import ColumnsConfig
 ADDED = ("trial", *LABELS, "message", "event")  # what the user may name in any table
 
 
+def column_called(wanted: str, names: Sequence[str]) -> str | None:
+    """By its name in any letter case, or by its place. The exact name wins, since a DataFrame may have x and X."""
+    if wanted in names:
+        return wanted
+    spelt = {f"#{place}": name for place, name in enumerate(names, 1)}
+    spelt |= {composed(name).casefold(): name for name in reversed(names)}
+    return spelt.get(composed(wanted).casefold())
+
+
 def named_columns(
     config: ColumnsConfig, roles: Sequence[str], names: list[str], source: Path | str, line: int | None
 ) -> dict[str, str]:
     """The columns that the user named or numbered, as the header spells them."""
-    spelt = {f"#{place}": name for place, name in enumerate(names, 1)}
-    spelt |= {composed(name).casefold(): name for name in names}
     titles = {}
     for role in roles:
         if wanted := getattr(config, role):
-            if composed(wanted).casefold() not in spelt:
+            if (title := column_called(wanted, names)) is None:
                 cure = suggestion(wanted, names, otherwise=f"The columns are {some_of(names, 12)}.")
                 cure += only_if(wanted.lstrip("#").isdigit(), f" By their places, they are '#1' to '#{len(names)}'.")
                 raise InputError(f"there is no column {wanted} for {flag_of(f'columns.{role}')}. {cure}", source, line)
-            titles[role] = spelt[composed(wanted).casefold()]
+            titles[role] = title
     return titles
 
 

@@ -25,6 +25,12 @@ def test_a_recording_goes_to_a_frame_and_back():
     assert back.events["kind"].tolist() == [0, -1, 1]
 
 
+@pytest.mark.parametrize(("named", "expected"), [({}, [[5, 7], [6, 8]]), ({"x": "X", "y": "Y"}, [[1, 3], [2, 4]])])
+def test_columns_that_differ_only_in_letter_case_are_told_apart(named, expected):
+    frame = pd.DataFrame({"X": [1, 2], "Y": [3, 4], "x": [5, 6], "y": [7, 8]})
+    assert gaze.from_frame(frame, {"rate": 60} | named).samples.tolist() == expected
+
+
 def test_a_recording_from_arrays():
     both = gaze.from_arrays([[1, 3], [2, 4]], [[5, 7], [6, 8]], rate=60, units="degrees")
     assert mean_gaze(both).tolist() == [[2, 6], [3, 7]] and both.in_degrees and both.rate == 60
