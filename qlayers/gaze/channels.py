@@ -1,12 +1,15 @@
 """Which channels a recording has, and those that follow from them."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
 
 from qlayers.gaze.names import MEAN_GAZE
 from qlayers.gaze.recording import Recording
+
+LARGEST = 1e9  # no position or pupil is larger, in any unit
 
 
 def measured(recording: Recording) -> set[str]:
@@ -42,6 +45,20 @@ def in_degrees(recording: Recording) -> Recording:
     for x in (index for index, name in enumerate(recording.channels) if name.endswith("x")):
         samples[:, x : x + 2] = recording.screen.degrees(samples[:, x : x + 2])
     return dataclasses.replace(recording, samples=samples, in_degrees=True)
+
+
+def mask_lost(samples: Float[np.ndarray, "T channels"], channels: Sequence[str]) -> None:
+    """In place: half a position is none, and a pupil counts only if it is positive and its eye was tracked."""
+    lost = {}
+    for x, name in enumerate(channels):
+        if name.endswith("x"):
+            lost[name[:-1]] = np.isnan(samples[:, x]) | np.isnan(samples[:, x + 1])
+            samples[lost[name[:-1]], x : x + 2] = np.nan
+    for pupil, name in enumerate(channels):
+        if name.endswith("pupil"):
+            eye = name.removesuffix("pupil")
+            untracked = lost[eye] if eye in lost else np.all(list(lost.values()), 0)
+            samples[untracked | (samples[:, pupil] <= 0), pupil] = np.nan
 
 
 def _mean_of_eyes(left: Float[np.ndarray, " T"], right: Float[np.ndarray, " T"]) -> Float[np.ndarray, " T"]:

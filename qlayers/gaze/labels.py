@@ -1,5 +1,6 @@
 """The events that a coder or a tracker may mark in a recording."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from jaxtyping import Float, Int8
 from qlayers.files.errors import counted, some_of
 from qlayers.files.messages import warn
 from qlayers.gaze.names import EVENTS
+from qlayers.gaze.recording import Recording
 
 UNKNOWN = -1
 TRACKER = "tracker"  # the coder of a tracker's own events
@@ -46,3 +48,12 @@ def of_either_eye(eyes: Sequence[Int8[np.ndarray, " T"]]) -> Int8[np.ndarray, " 
     for event in map(EVENTS.index, ("blink", "fixation", "saccade")):
         events[np.any([eye == event for eye in eyes], 0)] = event
     return events
+
+
+def with_events(recording: Recording, coder: str, events: Int8[np.ndarray, " T"]) -> Recording:
+    """A tracker that marks only fixations or blinks says nothing of where the saccades are."""
+    if (events == UNKNOWN).all():
+        return recording
+    saccades = events == EVENTS.index("saccade")
+    in_saccade = saccades if saccades.any() else recording.in_saccade
+    return dataclasses.replace(recording, events={**recording.events, coder: events}, in_saccade=in_saccade)

@@ -2,17 +2,20 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import warn
-from qlayers.gaze.clock import astray, nearest_rows, ticks_of_rows
+from qlayers.gaze.clock import ONE_BLOCK, astray, nearest_rows, ticks_of_rows
 from qlayers.gaze.labels import UNKNOWN
 from qlayers.gaze.recording import Recording
+from qlayers.gaze.steps import ASTRAY
 
 MOST_FILLED = 10**7  # samples that the gaps of one file may add
 NOMINAL_RATES = (250.0, 500.0, 1000.0)  # of GazeCom and GazeBase
@@ -56,14 +59,14 @@ def spaced_length(recording: Recording) -> int:
 
 def _ticks_of(recording: Recording) -> Int[np.ndarray, " T"] | None:
     """None if they would take a row far from its own time."""
-    ticks = ticks_of_rows(recording.seconds, recording.rate, np.zeros(1, int))
-    return None if astray(recording.seconds, ticks, recording.rate, np.zeros(1, int)).any() else ticks
+    ticks = ticks_of_rows(recording.seconds, recording.rate, ONE_BLOCK)
+    return None if astray(recording.seconds, ticks, recording.rate, ONE_BLOCK).any() else ticks
 
 
 def _spaced(recording: Recording, origin: str) -> tuple[Recording, collections.Counter[str]]:
     if (ticks := _ticks_of(recording)) is None:
-        return nearest_to_ticks(recording, origin, np.zeros(0, int))
-    spaced = dataclasses.replace(on_ticks(recording, ticks), origin=origin)
+        return _nearest_to_ticks(recording, origin, np.zeros(0, int))
+    spaced = dataclasses.replace(_on_ticks(recording, ticks), origin=origin)
     return spaced, collections.Counter({FILLED: len(spaced.samples) - len(recording.samples)})
 
 
@@ -83,7 +86,7 @@ def spaced_whole(recording: Recording, file: Path, *, even: bool) -> tuple[Recor
     if not even or recording.times is None:
         return recording, collections.Counter()
     if recording.rate in NOMINAL_RATES and not _flickers(recording):
-        return nearest_to_ticks(recording, "", np.zeros(0, int))
+        return _nearest_to_ticks(recording, "", np.zeros(0, int))
     return _spaced(recording, "")
 
 
@@ -94,7 +97,7 @@ def _flickers(recording: Recording) -> bool:
     return lone > max(_FLICKERING * len(steps), _FEWEST_FLICKERS) and np.allclose(steps, steps.round(), atol=1e-3)
 
 
-def on_ticks(recording: Recording, ticks: Int[np.ndarray, " T"]) -> Recording:
+def _on_ticks(recording: Recording, ticks: Int[np.ndarray, " T"]) -> Recording:
     """Each row at its tick."""
     spaced = dataclasses.replace(recording, first=int(ticks[0]), times=None)
     if ticks[-1] - ticks[0] < len(ticks):
@@ -104,7 +107,7 @@ def on_ticks(recording: Recording, ticks: Int[np.ndarray, " T"]) -> Recording:
     return _with_gaps(spaced.take(rows), rows < 0)
 
 
-def nearest_to_ticks(
+def _nearest_to_ticks(
     recording: Recording, origin: str, resumes: Int[np.ndarray, " pauses"], earliest: int = 0
 ) -> tuple[Recording, collections.Counter[str]]:
     """The nearest row at each tick, and what that did to the rows. None is carried into the pause before `resumes`.
@@ -125,6 +128,64 @@ def nearest_to_ticks(
     taken, filled = np.count_nonzero(np.bincount(nearest[~in_gap])), np.count_nonzero(in_gap)
     mended = {FILLED: int(filled), DROPPED: int(len(seconds) - taken), REPEATED: int(len(ticks) - filled - taken)}
     return dataclasses.replace(_with_gaps(spaced.take(nearest), in_gap), origin=origin), collections.Counter(mended)
+
+
+@dataclasses.dataclass
+class TrialSpacer:
+    """Spaces the trials of one file on the ticks of all its rows, so that no two share a tick.
+
+    Attributes:
+        firsts, rates: the first row and the rate of each block.
+        mended: counts what was done to the rows.
+    """
+
+    seconds: Float[np.ndarray, " T"]
+    firsts: Int[np.ndarray, " blocks"]
+    rates: Sequence[float]
+    mended: collections.Counter[str]
+    _added: float = dataclasses.field(default=0.0, init=False)
+
+    def spaced(self, trials: Sequence[Recording], file: Path | str, *, even: bool) -> list[Recording]:
+        self._added += sum(max(0, (each.end - each.start) * each.rate - len(each.samples)) for each in trials)
+        refuse_long_gaps(self._added, file)
+        return [self._evenly(trial) for trial in trials] if even else list(trials)
+
+    def _evenly(self, trial: Recording) -> Recording:
+        rows = slice(trial.first, trial.first + len(trial.samples))
+        first, stop = self.firsts.searchsorted([rows.start, rows.stop - 1], "right")
+        resumes = self.firsts[first:stop] - rows.start
+        ticks, is_astray = (each[rows] for each in self._ticks)
+        if is_astray.any() or len(set(self.rates[first - 1 : stop])) > 1:
+            before = rows.start - 1
+            follows = before >= 0 and self.rates[self.firsts.searchsorted(before, "right") - 1] == trial.rate
+            earliest = int(self._ticks[0][before]) + 1 if follows else 0
+            spaced, mended = _nearest_to_ticks(trial, trial.origin, resumes, earliest)
+            ticks = np.round(trial.seconds * trial.rate)
+            pauses = int(np.maximum(ticks[resumes] - ticks[resumes - 1] - 1, 0).sum())
+            self.mended.update(mended - collections.Counter({FILLED: pauses}))
+            return spaced
+        pauses = np.sum(ticks[resumes] - ticks[resumes - 1] - 1)
+        self.mended[FILLED] += int(ticks[-1] - ticks[0] + 1 - len(ticks) - pauses)
+        return _on_ticks(trial, ticks)
+
+    @functools.cached_property
+    def _ticks(self) -> tuple[Int[np.ndarray, " T"], Bool[np.ndarray, " T"]]:
+        """Each row's tick at its block's rate, and whether it goes by the nearest ticks.
+
+        Blocks with no real pause between them do so together, lest two trials share a tick.
+        """
+        edges, ticks, is_astray = np.append(self.firsts, len(self.seconds)), [], []
+        for rate, alike in itertools.groupby(range(len(self.rates)), self.rates.__getitem__):
+            blocks = list(alike)
+            seconds = self.seconds[edges[blocks[0]] : edges[blocks[-1] + 1]]
+            firsts = edges[blocks] - edges[blocks[0]]
+            counted_off = ticks_of_rows(seconds, rate, firsts)
+            starts = np.append(0, firsts[1:][(seconds[firsts[1:]] - seconds[firsts[1:] - 1]) * rate > 2 * ASTRAY])
+            strays = np.logical_or.reduceat(astray(seconds, counted_off, rate, firsts), starts)
+            is_astray.append(strays.repeat(np.diff(starts, append=len(seconds))))
+            counted_off[is_astray[-1]] = np.round(seconds[is_astray[-1]] * rate)
+            ticks.append(counted_off)
+        return np.concatenate(ticks), np.concatenate(is_astray)
 
 
 def _with_gaps(recording: Recording, in_gap: Bool[np.ndarray, " T"]) -> Recording:

@@ -8,7 +8,7 @@ from qlayers.files.messages import left_out
 from qlayers.files.progress import passing_bar
 from qlayers.files.text import plain_name, read_head
 from qlayers.gaze.loading.opening import Opener
-from qlayers.gaze.readers import bids
+from qlayers.gaze.readers import bids_files
 from qlayers.gaze.readers.advice import table_advice
 from qlayers.gaze.readers.formats import (
     KNOWN,
@@ -48,7 +48,7 @@ def read_folder(folder: Path, opener: Opener, *, labelled: bool) -> list[Recordi
     for file, error in unreadable.items():
         if (
             not files
-            or bids.FILE_NAME.fullmatch(file.name)
+            or bids_files.FILE_NAME.fullmatch(file.name)
             or (file in asked_for if pattern else ending_of(file) in endings)
         ):
             opener.faults.append(error)
@@ -72,7 +72,7 @@ def _once_each(files: list[Path], opener: Opener) -> list[Path]:
     texts = [file for file in files if ending_of(file) not in SHEET_ENDINGS and is_table(file)]
     tables = {(file.parent, Path(plain_name(file)).stem) for file in texts}
     converted = {Path(plain_name(file)).stem for file in files if ending_of(file) == ".asc"}
-    has_bids = any(bids.FILE_NAME.fullmatch(file.name) for file in texts)
+    has_bids = any(bids_files.FILE_NAME.fullmatch(file.name) for file in texts)
 
     def is_second(file: Path) -> bool:
         if file.name.startswith("gaze_positions_on_surface"):
@@ -93,7 +93,7 @@ def _must_be_gaze(file: Path, pattern: str) -> bool:
     """A pattern that names the ending asks for the file, whatever it holds. A manifest or a split is still none."""
     return (
         ending_of(file) == ending_of(Path(pattern))
-        and not bids.FILE_NAME.fullmatch(file.name)
+        and not bids_files.FILE_NAME.fullmatch(file.name)
         and not _lists_data(file)
     )
 
@@ -126,7 +126,7 @@ def _passed_over(others: list[Path], files: list[Path]) -> list[str]:
 def _nothing_found(folder: Path, found: list[Path], opener: Opener) -> InputError:
     if unconverted := [file for file in found if is_unconverted(file)]:
         return unknown_format(unconverted[0])
-    for physio in (file for file in found if bids.FILE_NAME.fullmatch(file.name)):
+    for physio in (file for file in found if bids_files.FILE_NAME.fullmatch(file.name)):
         opener.open(physio, physio.name)  # says why it is no eye tracking
     for table in (file for file in found if is_table(file) and not _lists_data(file)):
         if opener.settings.columns.describes_a_table or table_advice(read_head(table)):

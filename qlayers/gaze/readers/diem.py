@@ -10,6 +10,7 @@ from qlayers.files.long_tables import LongTable
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER, coded_events
 from qlayers.gaze.names import BOTH_EYES
+from qlayers.gaze.readers.data_sets import refuse_huge
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.spacing import refuse_long_gaps
 
@@ -49,8 +50,7 @@ def read_diem(file: Path, name: str) -> Recording:
         )
     for row, eye in np.argwhere(~np.isin(eyes[..., 3], (-1, 0, 1, 2))):
         raise table.error(row, f"the event is {eyes[row, eye, 3]:g}, not -1, 0, 1 or 2. Check the order of columns.")
-    for row, _, _ in np.argwhere(np.abs(eyes) > 1e9):
-        raise table.error(row, "a value is too large for a position or a pupil. Correct it, or remove the row.")
+    refuse_huge(table, eyes, "a position or a pupil")
 
     refuse_long_gaps(frames[-1] - frames[0] + 1 - len(frames), file)
 

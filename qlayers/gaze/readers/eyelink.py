@@ -12,16 +12,15 @@ from qlayers.files.errors import InputError, counted
 from qlayers.files.long_tables import warn_of_cut_line
 from qlayers.files.messages import warn
 from qlayers.files.text import read_chunks, read_head
-from qlayers.gaze.clock import measured_rate
-from qlayers.gaze.labels import EVENTS, TRACKER, UNKNOWN, of_either_eye
+from qlayers.gaze.channels import mask_lost
+from qlayers.gaze.clock import ONE_BLOCK, measured_rate
+from qlayers.gaze.labels import EVENTS, TRACKER, UNKNOWN, of_either_eye, with_events
 from qlayers.gaze.names import CHANNELS
 from qlayers.gaze.readers.edf import edf_chunks
 from qlayers.gaze.readers.eyelink_lines import ASC_EVENTS, AscBlock, AscParser
 from qlayers.gaze.readers.row_times import spread_repeats
-from qlayers.gaze.readers.sitting import Block, Sitting, mask_lost, with_events
+from qlayers.gaze.readers.sitting import Block, Sitting
 from qlayers.gaze.recording import Exported
-
-_ONE_BLOCK = np.zeros(1, int)
 
 
 def read_eyelink(file: Path, name: str) -> Sitting:
@@ -71,8 +70,8 @@ def _sitting(blocks: list[AscBlock], messages: list[tuple[float, str]], file: Pa
             values = block.values.pop(0)
             samples[row : row + len(values), column : column + values.shape[1]] = values
             row += len(values)
-        times[first:row] = spread_repeats(stamps[first:row], _ONE_BLOCK, block.rate and 1e3 / block.rate)
-        rate = block.rate or measured_rate(times[first:row] / 1e3, _ONE_BLOCK)
+        times[first:row] = spread_repeats(stamps[first:row], ONE_BLOCK, block.rate and 1e3 / block.rate)
+        rate = block.rate or measured_rate(times[first:row] / 1e3, ONE_BLOCK)
         if not rate:
             raise InputError("no SAMPLES line gives this block's RATE. Convert the EDF file again.", file, block.line)
         events.append(_events(block, stamps[first:row]))

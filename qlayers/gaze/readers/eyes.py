@@ -6,8 +6,8 @@ from jaxtyping import Bool, Float, Int
 
 from qlayers.files.errors import counted
 from qlayers.files.messages import left_out
-from qlayers.gaze.clock import usual_step
 from qlayers.gaze.names import LABELS
+from qlayers.gaze.steps import usual_step
 
 _OWN = ("x", "y", "pupil", "event")
 

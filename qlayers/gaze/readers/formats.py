@@ -11,7 +11,7 @@ from qlayers.files.errors import InputError, only_if
 from qlayers.files.folders import TABLE_ENDINGS, ending_of
 from qlayers.files.headers import find_header, is_among
 from qlayers.files.text import decoding, plain_name, read_head
-from qlayers.gaze.readers import bids, diem, edf, eyelink, gazebase, gazecom, glasses, lund, smi, vendors
+from qlayers.gaze.readers import bids, bids_files, diem, edf, eyelink, gazebase, gazecom, glasses, lund, smi, vendors
 from qlayers.gaze.readers.advice import table_advice
 from qlayers.gaze.readers.layouts import Layout, read_export
 from qlayers.gaze.readers.mapped import mapped_share, read_mapped
@@ -60,7 +60,7 @@ def _all_in_a_line(*names: str) -> str:
 
 
 MAPPED = Format("table", read_mapped)
-BIDS = Format("BIDS", _fixed(bids.read_bids), named=bids.FILE_NAME, companions=bids.companions)
+BIDS = Format("BIDS", _fixed(bids.read_bids), named=bids_files.FILE_NAME, companions=bids_files.companions)
 _DIEM = Format("DIEM", _fixed(diem.read_diem), named=diem.FILE_NAME)
 _GAZEBASE = Format("GazeBase", _fixed(gazebase.read_gazebase), named=gazebase.FILE_NAME)
 _LUND = Format("Lund 2013", _fixed(lund.read_lund), ".mat", named=lund.FILE_NAME)
@@ -118,7 +118,7 @@ def format_of(file: Path, config: ColumnsConfig, *, listed: bool) -> Format | No
         if (each.named and each.named.fullmatch(file.name)) or (
             ending == each.ending and (listed or each is not _LUND)
         ):
-            if each is BIDS and not listed and bids.eye_files(file)[:1] != [file]:
+            if each is BIDS and not listed and bids_files.eye_files(file)[:1] != [file]:
                 return None
             if each is _EDF and not listed and not edf.is_eyelinks(file):
                 return None

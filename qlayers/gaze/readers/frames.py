@@ -12,10 +12,10 @@ from qlayers.files.errors import FRAME, InputError
 from qlayers.files.settings_files import flag_fields, validated
 from qlayers.files.tables import as_text, flat_frame
 from qlayers.gaze.geometry import with_screen
-from qlayers.gaze.labels import EVENTS, worded_events
+from qlayers.gaze.labels import EVENTS, with_events, worded_events
 from qlayers.gaze.names import CHANNELS, LABELS
 from qlayers.gaze.readers.mapped import TEXT_ROLES, mapped_rows, mapped_titles
-from qlayers.gaze.readers.sitting import Sitting, with_events
+from qlayers.gaze.readers.sitting import Sitting
 from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import Screen
 from qlayers.gaze.settings import ColumnsConfig, GazeSettings, ScreenConfig

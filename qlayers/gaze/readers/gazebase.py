@@ -12,7 +12,7 @@ from qlayers.files.tables import named_as_known
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import TRACKER, coded_events
 from qlayers.gaze.names import BOTH_EYES
-from qlayers.gaze.readers.row_times import data_set_clock
+from qlayers.gaze.readers.data_sets import data_set_clock, refuse_huge
 from qlayers.gaze.recording import Exported, Recording
 
 # A round is a visit of two sessions, and so a day.
@@ -30,8 +30,7 @@ def read_gazebase(file: Path, name: str) -> Recording:
     header = named_as_known(file, header, "a GazeBase recording", required=_COLUMNS[:3], optional=_COLUMNS[3:])
     table = LongTable(file, header, [column for column in _COLUMNS if column in header.names]).read(name)
     samples, (invalid, label) = table.numbers(["x", "y", "dP"], blank=np.nan), table.numbers(["val", "lab"], blank=0).T
-    for row, _ in np.argwhere(np.abs(samples) > 1e9):
-        raise table.error(row, "a value is too large for a position or a pupil. Correct it, or remove the row.")
+    refuse_huge(table, samples, "a position or a pupil")
     clock = data_set_clock(table, "n", 1e3, samples[:, :2])
     # Some samples of a blink are marked valid, and keep a position.
     missing = np.isnan(samples[:, :2]).any(1) | (invalid != 0) | (label == _BLINK)

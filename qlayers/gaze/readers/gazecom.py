@@ -13,7 +13,7 @@ from qlayers.files.long_tables import LongTable
 from qlayers.files.text import read_head
 from qlayers.gaze.labels import coded_events
 from qlayers.gaze.names import MEAN_GAZE
-from qlayers.gaze.readers.row_times import data_set_clock
+from qlayers.gaze.readers.data_sets import data_set_clock, refuse_huge
 from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import SIZES
 
@@ -38,8 +38,7 @@ def read_gazecom(file: Path, name: str) -> Recording:
 
     geometry = _geometry(lines[: header.line], file)
     position = table.numbers(MEAN_GAZE, blank=np.nan)
-    for row, _ in np.argwhere(np.abs(position) > 1e9):
-        raise table.error(row, "a value is too large for a position. Correct it, or remove the row.")
+    refuse_huge(table, position, "a position")
     # Some of GazeCom's own files have long runs of rows a millisecond apart, which are no faster tracking.
     clock = data_set_clock(table, "time", 1e6, position, is_original=geometry == _OWN_SCREEN)
     # Some lost samples keep a positive confidence, and lie at (0, 0).

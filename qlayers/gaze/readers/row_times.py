@@ -1,31 +1,20 @@
 """From a file's own times to ones that only rise: rows out of order, repeated times and restarts."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from qlayers.files.errors import InputError, counted
 from qlayers.files.messages import left_out, warn
-from qlayers.files.tables import Table
-from qlayers.gaze.clock import (
-    MILLISECOND_RATE,
-    RATES,
-    is_timer,
-    measured_rate,
-    median_rate,
-    same_rate,
-    skips_are_losses,
-    timer_skips,
-    usual_step,
-)
-from qlayers.gaze.spacing import NOMINAL_RATES
+from qlayers.gaze.clock import ONE_BLOCK, RATES, measured_rate, same_rate
+from qlayers.gaze.double_steps import MILLISECOND_RATE, skips_are_losses
+from qlayers.gaze.steps import is_timer, timer_skips, usual_step
 
 _PAUSE = 1.0  # seconds put between two trials whose clocks have nothing in common
 _DISORDER = 0.1  # seconds by which rows may be out of order
 _FEWEST_AFTER_A_RESTART, _FEWEST_FOR_A_RATE = 10, 50
-_LONGEST_GAP = 60.0  # seconds in a data set; more is a typing error rather than lost gaze
 _UNITS = {1.0: ("s", "seconds"), 1e3: ("ms", "milliseconds"), 1e6: ("us", "microseconds"), 1e9: ("ns", "nanoseconds")}
 
 
@@ -73,7 +62,7 @@ class Clock(NamedTuple):
             cure = "If the rows are of two eyes in turn, name the column that says which as --columns.eye."
             warn(f"the gaze in {self.name} jumps back and forth from row to row. {cure}")
         if not (rate := measured_rate(seconds, firsts)):
-            raise self.error(None, _no_rate(self.title, self.per_second))
+            raise self.error(None, no_rate(self.title, self.per_second))
         # One export may hold people who were recorded at different rates.
         rates = [_own_rate(each, rate) for each in np.split(seconds, firsts[1:])] if len(firsts) > 1 else [rate]
         if (skips := timer_skips(np.diff(seconds))) and skips_are_losses(seconds, samples[rows]):
@@ -153,7 +142,7 @@ class Clock(NamedTuple):
 
 def _own_rate(seconds: Float[np.ndarray, " T"], shared: float) -> float:
     """The file's rate, if that keeps a block's rows near their times."""
-    own = measured_rate(seconds, np.zeros(1, int)) if len(seconds) >= _FEWEST_FOR_A_RATE else 0
+    own = measured_rate(seconds, ONE_BLOCK) if len(seconds) >= _FEWEST_FOR_A_RATE else 0
     return shared if not own or (same_rate(own, shared) and abs(own / shared - 1) * len(seconds) < 3) else own
 
 
@@ -197,31 +186,7 @@ def _between_samples(
     return extra
 
 
-def data_set_clock(
-    table: Table, column: str, per_second: float, position: Float[np.ndarray, "rows 2"], *, is_original: bool = False
-) -> dict[str, Any]:
-    """The fields of `Exported` for the clock of a public data set, whose times rise and whose rate is nominal.
-
-    Others' files in its format may have any rate, unless this one `is_original`.
-    """
-    stamps = table.numbers([column])[:, 0]
-    seconds, whole = stamps / per_second - stamps[0] / per_second, np.zeros(1, int)
-    steps = np.diff(stamps) / per_second
-    for row in np.flatnonzero((steps < 0) | (steps > _LONGEST_GAP)):
-        raise table.error(
-            row + 1,
-            f"{column} {stamps[row + 1]:.0f} follows {stamps[row]:.0f}. Time must rise, by {_LONGEST_GAP:g} s at most: "
-            "correct the row, or split the file here.",
-        )
-    if not (rate := measured_rate(spread := spread_repeats(seconds, whole), whole)):
-        raise InputError(_no_rate(column, per_second), table.path)
-    nominal = median_rate(np.median(steps, keepdims=True))
-    if nominal in NOMINAL_RATES and (is_original or same_rate(nominal, rate) or skips_are_losses(seconds, position)):
-        return {"times": seconds, "rate": nominal, "median_rate": nominal}
-    return {"times": spread - spread[0], "rate": rate, "median_rate": nominal}
-
-
-def _no_rate(title: str, per_second: float) -> str:
+def no_rate(title: str, per_second: float) -> str:
     unit, word = _UNITS[per_second]
     return (
         f"{title}, read in {unit}, gives no rate from {RATES[0]} to {RATES[1]} Hz. Give two rows or more, with their "

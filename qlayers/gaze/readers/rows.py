@@ -12,19 +12,19 @@ from jaxtyping import Bool, Float, Int
 from qlayers.files.errors import InputError
 from qlayers.files.tables import as_typed
 from qlayers.files.text import composed
+from qlayers.gaze.channels import LARGEST, mask_lost
 from qlayers.gaze.clock import median_rate
-from qlayers.gaze.labels import TRACKER, of_either_eye, worded_events
+from qlayers.gaze.labels import TRACKER, of_either_eye, with_events, worded_events
 from qlayers.gaze.names import CHANNELS, LABELS
 from qlayers.gaze.readers.eyes import side_by_side
 from qlayers.gaze.readers.row_times import Clock, Timed
-from qlayers.gaze.readers.sitting import Block, Sitting, mask_lost, with_events
+from qlayers.gaze.readers.sitting import Block, Sitting
 from qlayers.gaze.recording import Exported, Recording
 from qlayers.gaze.screen import DEGREES, SIZES
 from qlayers.gaze.settings import PER_SECOND
 
 EVENT_COLUMNS = ("event", "left_event", "right_event")
 TEXT_COLUMNS = ("trial", *LABELS, "message", *EVENT_COLUMNS)
-_LARGEST = 1e9
 _SIDES: tuple = ("left", "right")
 _Words = Mapping[str, tuple[np.ndarray, list[str]]]
 
@@ -98,7 +98,7 @@ class Rows:
     def _samples(self, channels: tuple[str, ...]) -> Float[np.ndarray, "T channels"]:
         samples = np.empty((len(self.cells), len(channels)), np.float32)
         for column, channel in enumerate(channels):
-            for row in np.flatnonzero(self.cells[channel].abs() > _LARGEST):
+            for row in np.flatnonzero(self.cells[channel].abs() > LARGEST):
                 raise self.error(row, f"{self.titles[channel]} is too large for gaze. Correct it, or remove the row.")
             samples[:, column] = self.cells[channel]
         mask_lost(samples, channels)

@@ -11,16 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Int8
 
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.messages import left_out
-from qlayers.gaze.clock import ASTRAY, astray, ticks_of_rows
-from qlayers.gaze.labels import EVENTS, UNKNOWN
 from qlayers.gaze.patterns import labels_in, message_pattern
 from qlayers.gaze.recording import Recording
 from qlayers.gaze.settings import ReadingConfig
-from qlayers.gaze.spacing import FILLED, nearest_to_ticks, on_ticks, refuse_long_gaps
+from qlayers.gaze.spacing import TrialSpacer
 
 _LONGEST_MESSAGE = 500  # characters that a pattern is tried on
 
@@ -87,50 +84,11 @@ class Sitting:
         """Evenly spaced if asked for, and in any case within the limit on gaps, which is for the whole file."""
         if self.whole.times is None:
             return list(trials)
-        self._added.extend(max(0, (each.end - each.start) * each.rate - len(each.samples)) for each in trials)
-        refuse_long_gaps(sum(self._added), file)
-        return [self._evenly(trial) for trial in trials] if even else list(trials)
-
-    def _evenly(self, trial: Recording) -> Recording:
-        rows = slice(trial.first, trial.first + len(trial.samples))
-        first, stop = self._firsts.searchsorted([rows.start, rows.stop - 1], "right")
-        resumes = self._firsts[first:stop] - rows.start
-        ticks, is_astray = (each[rows] for each in self._ticks)
-        if is_astray.any() or len({block.rate for block in self.blocks[first - 1 : stop]}) > 1:
-            before = rows.start - 1
-            follows = before >= 0 and self._rows(_Span(before, rows.start)).rate == trial.rate
-            earliest = int(self._ticks[0][before]) + 1 if follows else 0
-            spaced, mended = nearest_to_ticks(trial, trial.origin, resumes, earliest)
-            ticks = np.round(trial.seconds * trial.rate)
-            pauses = int(np.maximum(ticks[resumes] - ticks[resumes - 1] - 1, 0).sum())
-            self.mended.update(mended - collections.Counter({FILLED: pauses}))
-            return spaced
-        pauses = np.sum(ticks[resumes] - ticks[resumes - 1] - 1)
-        self.mended[FILLED] += int(ticks[-1] - ticks[0] + 1 - len(ticks) - pauses)
-        return on_ticks(trial, ticks)
+        return self._spacer.spaced(trials, file, even=even)
 
     @functools.cached_property
-    def _ticks(self) -> tuple[Int[np.ndarray, " T"], Bool[np.ndarray, " T"]]:
-        """Each row's tick at its block's rate, and whether it goes by the nearest ticks.
-
-        Blocks with no real pause between them do so together, lest two trials share a tick.
-        """
-        edges, ticks, is_astray = np.append(self._firsts, len(self.whole.samples)), [], []
-        for rate, alike in itertools.groupby(range(len(self.blocks)), lambda index: self.blocks[index].rate):
-            blocks = list(alike)
-            seconds = self.whole.seconds[edges[blocks[0]] : edges[blocks[-1] + 1]]
-            firsts = edges[blocks] - edges[blocks[0]]
-            counted_off = ticks_of_rows(seconds, rate, firsts)
-            starts = np.append(0, firsts[1:][(seconds[firsts[1:]] - seconds[firsts[1:] - 1]) * rate > 2 * ASTRAY])
-            strays = np.logical_or.reduceat(astray(seconds, counted_off, rate, firsts), starts)
-            is_astray.append(strays.repeat(np.diff(starts, append=len(seconds))))
-            counted_off[is_astray[-1]] = np.round(seconds[is_astray[-1]] * rate)
-            ticks.append(counted_off)
-        return np.concatenate(ticks), np.concatenate(is_astray)
-
-    @functools.cached_property
-    def _added(self) -> list[float]:
-        return []
+    def _spacer(self) -> TrialSpacer:
+        return TrialSpacer(self.whole.seconds, self._firsts, [block.rate for block in self.blocks], self.mended)
 
     @property
     def message_words(self) -> str:
@@ -204,26 +162,3 @@ class Sitting:
 
 def _visit(block: Block) -> tuple[str, ...]:
     return tuple(block.labels.get(label, "") for label in ("subject", "session", "day"))
-
-
-def with_events(recording: Recording, coder: str, events: Int8[np.ndarray, " T"]) -> Recording:
-    """A tracker that marks only fixations or blinks says nothing of where the saccades are."""
-    if (events == UNKNOWN).all():
-        return recording
-    saccades = events == EVENTS.index("saccade")
-    in_saccade = saccades if saccades.any() else recording.in_saccade
-    return dataclasses.replace(recording, events={**recording.events, coder: events}, in_saccade=in_saccade)
-
-
-def mask_lost(samples: Float[np.ndarray, "T channels"], channels: Sequence[str]) -> None:
-    """In place: half a position is none, and a pupil counts only if it is positive and its eye was tracked."""
-    lost = {}
-    for x, name in enumerate(channels):
-        if name.endswith("x"):
-            lost[name[:-1]] = np.isnan(samples[:, x]) | np.isnan(samples[:, x + 1])
-            samples[lost[name[:-1]], x : x + 2] = np.nan
-    for pupil, name in enumerate(channels):
-        if name.endswith("pupil"):
-            eye = name.removesuffix("pupil")
-            untracked = lost[eye] if eye in lost else np.all(list(lost.values()), 0)
-            samples[untracked | (samples[:, pupil] <= 0), pupil] = np.nan
