@@ -139,7 +139,7 @@ def _outlines(axes: Axes, areas: Areas, *, y_points_down: bool) -> None:
     """The view takes in all of them, so that areas in other units than the gaze show as such."""
     (left, low), (right, high) = areas.low.T, areas.high.T
     corners = np.transpose([(left, low), (right, low), (right, high), (left, high)], (2, 0, 1))
-    axes.add_collection(PolyCollection(corners, facecolor="none", edgecolor="C2", lw=0.8, gid="areas"))
+    axes.add_collection(PolyCollection(list(corners), facecolor="none", edgecolor="C2", lw=0.8, gid="areas"))
     axes.autoscale_view()
     if len(areas.names) <= _MOST_NAMED:
         for name, x, y in zip(areas.names, left, low if y_points_down else high, strict=True):
