@@ -89,7 +89,7 @@ class GazeFront:
         return 2 + 3 * len(self.spans)
 
     @classmethod
-    def fit(cls, training: Sequence[Signal], rate: float, in_degrees: bool, scales: int, units: str = PIXELS) -> Self:
+    def fit(cls, training: Sequence[Signal], rate: float, in_degrees: bool, scales: int, units: str) -> Self:
         knows_edges = any((each.values[:, 2] > 0).any() for each in training)
         return cls(rate, in_degrees, typical_step(training) or 1.0, knows_edges, scales, units)
 

@@ -9,7 +9,6 @@ from jaxtyping import Bool
 from scipy.special import expit, logit
 
 from crf.segmenting.rules import Rules
-from crf.segmenting.sequences import UNKNOWN
 from crf.segmenting.windows import Decoded
 from qlayers.gaze.names import EVENTS
 
@@ -39,4 +38,4 @@ def with_own_prior(decoded: Decoded, seen: Bool[np.ndarray, " T"], rate: float, 
     weighed = probabilities[:, _PURSUIT] * np.exp(logit(share) - logit(_TRAINED_SHARE) - _CAUTION)
     probabilities[:, _PURSUIT] = slow * weighed / (weighed + probabilities[:, _FIXATION] + 1e-30)
     probabilities[:, _FIXATION] = slow - probabilities[:, _PURSUIT]
-    return Decoded(labels, np.diff(labels, prepend=UNKNOWN) != 0, probabilities)
+    return Decoded.by_runs(labels, probabilities)

@@ -1,5 +1,7 @@
 """Starts a user's model from the ready detector's weights."""
 
+from collections.abc import Sequence
+
 import jax
 import numpy as np
 from flax import nnx
@@ -8,6 +10,7 @@ from crf.events.config import EventsConfig
 from crf.events.intervals import OTHER
 from crf.events.ready.weights import CONFIG, ready_model
 from crf.segmenting.segmenter import Segmenter
+from crf.segmenting.sequences import Signal
 from qlayers.files.errors import InputError
 from qlayers.files.sections import flag_of, flatten
 
@@ -27,7 +30,7 @@ def require_ready_shape(config: EventsConfig) -> None:
         )
 
 
-def start_from_ready(model: Segmenter) -> None:
+def start_from_ready(model: Segmenter, _: Sequence[Signal]) -> None:
     """The encoder is taken whole, and of the rest the scores of the labels that `model` has."""
     ready, modes = ready_model(), CONFIG.model.modes
     labels = np.array([ready.names.index(_NEAREST.get(name, name)) for name in model.names])

@@ -32,9 +32,7 @@ def baseline(
         ((order, _),) = collections.Counter(tuple(np.ravel(each.order)) for each in training).most_common(1)  # type: ignore[arg-type]
         places = (np.arange(len(each.values)) * len(order) // len(each.values) for each in test)
         name, labels = USUAL_ORDER, [np.array(order)[own] for own in places]
-    return name, [
-        Decoded(own, np.diff(own, prepend=UNKNOWN) != 0, np.broadcast_to(1.0, (len(own), num_labels))) for own in labels
-    ]
+    return name, [Decoded.by_runs(own, np.broadcast_to(1.0, (len(own), num_labels))) for own in labels]
 
 
 def _by_trees(training: Sequence[Signal], test: Sequence[Signal], seed: int) -> list[Int[np.ndarray, " _T"]]:

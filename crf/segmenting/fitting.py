@@ -19,6 +19,8 @@ from crf.segmenting.segmenter import Segmenter
 from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal, folded, order_of
 from qlayers.runs.loop import Fitting, Loss, Objective
 
+# Replaces a new model's random weights. It gets the training sequences too, in the model's frames.
+Initialise = Callable[[Segmenter, Sequence[Signal]], None]
 _VALIDATION_BATCHES = 12
 
 
@@ -29,9 +31,8 @@ def fit_segmenter(
     names: Sequence[str],
     config: SegmentingConfig,
     fitting: Fitting,
-    initialise: Callable[[Segmenter], None] | None = None,
+    initialise: Initialise | None = None,
 ) -> tuple[Segmenter, pd.DataFrame]:
-    """`initialise` may replace the random first weights."""
     training, validation = ([folded(each, front.stride) for each in part] for part in (training, validation))
     if frames := config.training.order_only_frames:
         training, validation = (
@@ -39,7 +40,7 @@ def fit_segmenter(
         )
     segmenter = Segmenter.untrained(front, names, config, repeats=any(map(has_repeats, (*training, *validation))))
     if initialise is not None:
-        initialise(segmenter)
+        initialise(segmenter, training)
     network, held_out = segmenter.network, []
     batches = Batches(training, front, config.training, network.period)
     if validation:
@@ -62,13 +63,13 @@ def fit_segmenter(
     return segmenter, fitting.descend(network, objective, config.training, config.seed)
 
 
-def start_from_counts(training: Sequence[Signal], segmenter: Segmenter) -> None:
+def start_from_counts(segmenter: Segmenter, training: Sequence[Signal]) -> None:
     """Sets the transitions to how often they occur a frame. From zero, many steps go to unlearning tiny segments."""
     network, labels, modes = segmenter.network, len(segmenter.names), segmenter.config.modes
     if network.crf is None or network.overrun is None:
         return
     counts, frames = np.ones((labels, labels)), np.full(labels, labels)
-    for truth in (folded(each, segmenter.front.stride).frame_labels() for each in training):
+    for truth in (each.frame_labels() for each in training):
         order = order_of(truth)
         np.add.at(counts, (order[:-1], order[1:]), 1)
         frames += np.bincount(truth[truth != UNKNOWN], minlength=labels)

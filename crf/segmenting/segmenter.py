@@ -18,7 +18,7 @@ from crf.segmenting.batches import padded_length, stack
 from crf.segmenting.config import ModelConfig, SegmentingConfig
 from crf.segmenting.network import Network, frame_log_softmax
 from crf.segmenting.rules import Rules
-from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal, folded
+from crf.segmenting.sequences import UNKNOWN, FrontEnd, Signal, folded_values
 from crf.segmenting.windows import Decoded, decode_in_windows
 from qlayers.kernels.choice import asked, use_kernels
 from qlayers.runs.checkpoints import restore_model, save_model
@@ -75,7 +75,7 @@ class Segmenter:
         reach = self.network.reach + self._max_duration + self.front.reach
         margin = -(-reach // self.network.period) * self.network.period
         window = padded_length(max(4096, 16 * margin), self.network.period)
-        values = [folded(each, self.front.stride).values for each in signals]
+        values = [folded_values(each.values, self.front.stride) for each in signals]
         decoded = decode_in_windows(self._decode, values, window, margin)
         if self.config.decoding == "by_vote":
             decoded = [_voted(*pair, self.rules) for pair in zip(decoded, values, strict=True)]
@@ -86,7 +86,7 @@ class Segmenter:
         aligned = []
         for signal, free in zip(signals, self.segment(signals), strict=True):
             assert signal.order is not None
-            frames = len(values := folded(signal, self.front.stride).values)
+            frames = len(values := folded_values(signal.values, self.front.stride))
             features = self.front.features(stack([values], 1, padded_length(frames, self.network.period), np.nan))
             order = stack([signal.order], 1, padded_length(len(signal.order), 1), UNKNOWN)
             labels, starts, _ = jax.device_get(_align(self.network, features, np.array([frames]), order))
@@ -156,14 +156,14 @@ def _query(
     )
 
 
-def _voted(decoded: Decoded, values: Float[np.ndarray, "T V"], rules: Rules = _NO_RULES) -> Decoded:
+def _voted(decoded: Decoded, values: Float[np.ndarray, "T V"], rules: Rules) -> Decoded:
     """Each run gets the label that its frames favour. A long event is one example to the CRF, but many to them."""
     first, seen = np.flatnonzero(decoded.starts), ~np.isnan(values).all(1, keepdims=True)
     votes = np.add.reduceat(np.where(seen, decoded.probabilities, 0), first)
     lengths = np.diff(first, append=len(values))
     votes = np.where(rules.allow(lengths, votes.shape[1]), votes, 0)
     labels = np.repeat(np.where(votes.any(1), votes.argmax(1), decoded.labels[first]), lengths)
-    return Decoded(labels, np.diff(labels, prepend=UNKNOWN) != 0, decoded.probabilities)
+    return Decoded.by_runs(labels, decoded.probabilities)
 
 
 @jax.jit

@@ -58,15 +58,22 @@ def evenly_sampled(
     return Signal(keys, values, rows, rows, rows + 1, ~np.isnan(values).all(1), truth)
 
 
+def folded_values(values: Float[np.ndarray, "T V"], stride: int) -> Float[np.ndarray, "rows stride_V"]:
+    """That many frames side by side are one row."""
+    if stride == 1:
+        return values
+    values = np.pad(values, ((0, -len(values) % stride), (0, 0)), constant_values=np.nan)
+    return values.reshape(len(values) // stride, -1)
+
+
 def folded(signal: Signal, stride: int) -> Signal:
-    """That many frames side by side are one row. It has the known label that is nearest to its middle."""
+    """Each row of its `folded_values` has the known label that is nearest to its middle."""
     if stride == 1:
         return signal
-    extra = -len(signal.values) % stride
-    values = np.pad(signal.values, ((0, extra), (0, 0)), constant_values=np.nan)
+    values, extra = folded_values(signal.values, stride), -len(signal.values) % stride
     labels = np.pad(signal.frame_labels(), (0, extra), constant_values=UNKNOWN).reshape(-1, stride)
     nearest = np.where(labels == UNKNOWN, stride, np.abs(np.arange(stride) - (stride - 1) / 2)).argmin(1)
-    coarse = evenly_sampled(signal.keys, values.reshape(len(labels), -1), labels[np.arange(len(labels)), nearest])
+    coarse = evenly_sampled(signal.keys, values, labels[np.arange(len(labels)), nearest])
     return dataclasses.replace(coarse, order=signal.order)
 
 

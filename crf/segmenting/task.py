@@ -12,7 +12,7 @@ import pandas as pd
 from crf.segmenting.baseline import baseline
 from crf.segmenting.config import SegmentingConfig
 from crf.segmenting.evaluation import Outcome, SegmentingMetrics, beside_baseline, evaluate, headline, shortfall
-from crf.segmenting.fitting import fit_segmenter
+from crf.segmenting.fitting import Initialise, fit_segmenter
 from crf.segmenting.labelling import Labelling
 from crf.segmenting.orders import left_out_as_unfit, reasons, unfit
 from crf.segmenting.report import Wording, report_sections
@@ -53,7 +53,7 @@ class Corpus:
     fit_front: Callable[..., FrontEnd]
     wording: Wording
     as_result: Callable[[pd.DataFrame], pd.DataFrame] = lambda segments: segments
-    initialise: Callable[[Segmenter], None] | None = None
+    initialise: Initialise | None = None
 
     @property
     def signals(self) -> list[Signal]:

@@ -1,10 +1,12 @@
 """Decodes sequences of any length in overlapping windows, and joins them where they agree."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+
+from crf.segmenting.sequences import UNKNOWN
 
 _WIDEST = 2**17  # frames
 
@@ -13,6 +15,11 @@ class Decoded(NamedTuple):
     labels: Int[np.ndarray, " T"]
     starts: Bool[np.ndarray, " T"]
     probabilities: Float[np.ndarray, "T labels"]
+
+    @classmethod
+    def by_runs(cls, labels: Int[np.ndarray, " T"], probabilities: Float[np.ndarray, "T labels"]) -> Self:
+        """Each run of one label is a segment."""
+        return cls(labels, np.diff(labels, prepend=UNKNOWN) != 0, probabilities)
 
 
 class _Piece(NamedTuple):

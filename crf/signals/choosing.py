@@ -151,9 +151,9 @@ def work_of_a_step(profile: Profile, config: SignalConfig) -> float:
     return config.training.batch_frames * (1 + config.features.stride * profile.columns / 60 + (states / 40) ** 2)
 
 
-def alternatives(profile: Profile, config: SignalConfig) -> dict[str, Settings]:
-    """What is worth a trial beside the first choices, by name."""
-    first, nearer = (first_choices(profile, config, context=context) for context in (1, 0.25))
+def alternatives(profile: Profile, config: SignalConfig, first: Settings) -> dict[str, Settings]:
+    """What is worth a trial beside the `first` choices, by name."""
+    nearer = first_choices(profile, config, context=0.25)
     features = config.with_fields(first).features
     changes: dict[str, Settings] = {
         "scaling": {

@@ -101,10 +101,10 @@ class SemiMarkovSegmenter(BaseEstimator):
             raise InputError("every step with a label is NaN in X, so there is nothing to fit.")
         columns = collection.names or [f"channel{index}" for index in range(collection.channels)]
         with noting(), progress_hidden(not self.verbose), tempfile.TemporaryDirectory() as scratch:
-            plan(signals, config)
+            profile = plan(signals, config)
             fitting, names = Fitting(Path(scratch, "fit"), "segmenter"), list(map(str, range(len(classes))))
             fit = TableFit(functools.partial(front_for, columns=columns), names, config, fitting)
-            self.model_, self.history_ = fit(signals, [])
+            self.model_, self.history_ = fit(signals, [], profile)
         self.classes_, self.chosen_ = classes, self.model_.chosen
         self.n_features_in_, self.channel_names_ = collection.channels, collection.names
         return self

@@ -1,4 +1,4 @@
-"""A user's tables of features, and the second one with orders of labels."""
+"""A user's tables of features, as sequences."""
 
 import collections
 import dataclasses

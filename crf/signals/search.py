@@ -1,7 +1,6 @@
 """Fits a model of a table. Short trials on validation data may change the first choices of its settings."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -38,8 +37,12 @@ _LEAST_GAIN, _CHANCE = 0.002, 0.2  # of mean F1; chance falls with the root of t
 _Parts = tuple[Sequence[Signal], Sequence[Signal]]
 
 
-def plan(training: Sequence[Signal], config: SignalConfig) -> None:
-    """Says what will be chosen, and refuses settings that do not fit each other or the labels."""
+def plan(training: Sequence[Signal], config: SignalConfig) -> Profile | None:
+    """Says what will be chosen, and refuses settings that do not fit each other or the labels.
+
+    Gives what it has measured of `training`, for `TableFit`.
+    """
+    profile = None
     if chooses(training, config):
         _warn_of_overruled(config)
         profile = Profile.of(training)
@@ -51,6 +54,7 @@ def plan(training: Sequence[Signal], config: SignalConfig) -> None:
         cause = "an order of labels needs a short context" if config.encoder.levels else "the model is linear"
         note(f"No setting is chosen from the data, since {cause}.")
     refuse_misfits(training, config)
+    return profile
 
 
 def _warn_of_overruled(config: SignalConfig) -> None:
@@ -78,28 +82,30 @@ class TableFit:
     config: SignalConfig
     fitting: Fitting
 
-    def __call__(self, training: Sequence[Signal], validation: Sequence[Signal]) -> tuple[Segmenter, pd.DataFrame]:
+    def __call__(
+        self, training: Sequence[Signal], validation: Sequence[Signal], profile: Profile | None = None
+    ) -> tuple[Segmenter, pd.DataFrame]:
         if not chooses(training, self.config):
             return self._fit({}, training, validation)
-        profile = Profile.of(training)
-        model, history = self._searched(profile, training, validation)
-        if changed := dict(model.chosen.items() - first_choices(profile, self.config).items()):
+        profile = profile or Profile.of(training)
+        first = first_choices(profile, self.config)
+        model, history = self._searched(profile, first, training, validation)
+        if changed := dict(model.chosen.items() - first.items()):
             note(f"Validation data changed the first choices to {as_flags(changed)}.")
         return model, history
 
     def _searched(
-        self, profile: Profile, training: Sequence[Signal], validation: Sequence[Signal]
+        self, profile: Profile, settings: Settings, training: Sequence[Signal], validation: Sequence[Signal]
     ) -> tuple[Segmenter, pd.DataFrame]:
         """Without `validation`, the trials hold out some of `training`, and the last fit takes all of it."""
         config = self.config
-        settings = first_choices(profile, config)
         parts = (training, validation) if validation else held_out(training, config.split, config.seed)
         segments = sum(len(run_starts(each.truth[each.scored])) for each in parts[1])
         if segments < _FEWEST_SEGMENTS or steps_of(profile, config.with_fields(settings)) < _FEWEST_STEPS:
             return self._fit(settings, training, validation)
 
         margin = max(_LEAST_GAIN, _CHANCE / segments**0.5)
-        settings, trial = self._best_settings(profile, parts, margin)
+        settings, trial = self._best_settings(profile, settings, parts, margin)
         if not validation:
             return self._fit(settings, training, validation)
         if trial.model.chosen == settings:
@@ -111,15 +117,16 @@ class TableFit:
             return trial.model, trial.history
         return model, history
 
-    def _best_settings(self, profile: Profile, parts: _Parts, margin: float) -> tuple[Settings, _Trial]:
+    def _best_settings(
+        self, profile: Profile, settings: Settings, parts: _Parts, margin: float
+    ) -> tuple[Settings, _Trial]:
         """Tries one change at a time, and keeps those that help. Gives the settings at full length, and their trial."""
-        settings = first_choices(profile, self.config)
         first = self.config.with_fields(settings)
         steps = max(_FEWEST_STEPS, int(round(_WORK_OF_A_TRIAL / work_of_a_step(profile, first), -1)))
         shorter = {"training.steps": steps} if steps < _NEARLY_AS_LONG * steps_of(profile, first) else {}
         best = self._trial("first", settings | shorter, parts)
         scores = [f"{best.score:.3f} for the first choices"]
-        for name, change in alternatives(profile, self.config).items():
+        for name, change in alternatives(profile, self.config, settings).items():
             if best.score < _NEARLY_PERFECT:
                 trial = self._trial(name, settings | change | shorter, parts)
                 scores.append(f"{trial.score:.3f} with {as_flags(change)}")
@@ -139,7 +146,7 @@ class TableFit:
     ) -> tuple[Segmenter, pd.DataFrame]:
         config = self.config.with_fields(settings)
         front = self.fit_front(training, config=config)
-        initialise = functools.partial(start_from_counts, training) if settings else None
+        initialise = start_from_counts if settings else None
         model, history = fit_segmenter(training, validation, front, self.names, config, self.fitting, initialise)
         return dataclasses.replace(model, chosen=settings), history
 

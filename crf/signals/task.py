@@ -16,9 +16,9 @@ from crf.signals.simulator import simulate_sequences
 from crf.signals.zscores import TableFront
 from qlayers.files.errors import counted, some_of
 from qlayers.files.messages import note
-from qlayers.files.settings_files import read_toml
 from qlayers.files.tables import given_table, place_of
 from qlayers.runs.loop import Fitting
+from qlayers.runs.resuming import newer_fields
 from qlayers.runs.splitting import Fold, Split
 
 
@@ -40,24 +40,22 @@ class SignalTask(SegmentingTask[SignalConfig]):
         note(f"{sizes}. Features: {some_of(read.columns, 30)}")
         if intervals is None and order is None and not read.names:
             intervals = intervals_beside(place_of(self.job.data), self.config)
-        return with_labels(read, intervals, order, self.config, boundaries=self._uses_boundaries())
+        config = self.config
+        if self.job.mode == "resume" and "labels.boundaries" in newer_fields(SignalConfig, self.job.folder):
+            config = config.with_fields({"labels.boundaries": False})  # such a run began with the orders alone
+        return with_labels(read, intervals, order, config)
 
     def corpus_of(self, data: tuple[Sequences, Orders]) -> Corpus:
         return table_corpus(*data, place_of(self.job.data), self.job.splits, self.config)
 
     def split(self, data: tuple[Sequences, Orders]) -> Split[Signal]:
         split = super().split(data)
-        plan(split.stored.train, self.config)
+        self.profiles = {split.stored.name: plan(split.stored.train, self.config)}
         return split
 
     def fit_model(self, fold: Fold[Signal], fitting: Fitting) -> tuple[Segmenter, pd.DataFrame]:
-        return TableFit(self.corpus.fit_front, self.corpus.names, self.config, fitting)(fold.train, fold.validation)
-
-    def _uses_boundaries(self) -> bool:
-        """A run from before there was the field must go on with the orders alone, as it began."""
-        if self.job.mode == "resume" and "boundaries" not in read_toml(self.job.folder.config_file).get("labels", {}):
-            return False
-        return self.config.labels.boundaries
+        fit = TableFit(self.corpus.fit_front, self.corpus.names, self.config, fitting)
+        return fit(fold.train, fold.validation, self.profiles.get(fold.name))
 
 
 train, check, load = SignalTask.train, SignalTask.check, SignalTask.load

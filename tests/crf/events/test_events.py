@@ -94,7 +94,8 @@ def test_several_files_and_recordings_are_labelled_in_one_call(run, people):
 
 def test_windows_give_what_one_pass_over_the_whole_recording_does(run):
     signal = run.model.front.signal(simulate_events(1, 100, 250, seed=6).recordings[0])
-    (windowed,), whole = run.model.segment([signal]), _voted(*run.model._decode([signal.values]), signal.values)
+    (windowed,) = run.model.segment([signal])
+    whole = _voted(*run.model._decode([signal.values]), signal.values, run.model.rules)
     assert_array_equal(windowed.labels[signal.present], whole.labels[signal.present])
     assert_allclose(windowed.probabilities[signal.present], whole.probabilities[signal.present], atol=1e-3)
 
