@@ -13,7 +13,7 @@ from crf.signals.reading import label_names
 from qlayers.files.errors import InputError, counted, some_of
 from qlayers.files.intervals import Bound, bounds_among
 from qlayers.files.messages import note, warn
-from qlayers.files.numbers import NO_NUMBER
+from qlayers.files.numbers import NO_NUMBER, since_1970
 from qlayers.files.tables import Table
 
 EVENT = "event"  # the label of intervals that have none
@@ -134,7 +134,7 @@ def _values(table: Table, column: str) -> tuple[Float[np.ndarray, " rows"], str]
         return table.numbers([column], blank=np.nan)[:, 0], ""
     text = cells.str.replace(",", ".")
     if are_dates := text.str.match(r"\d{4}-", na=False).any():
-        spans = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce") - pd.Timestamp(0, tz="UTC")
+        spans = since_1970(text)
     else:  # 1:30 may be minutes or hours, so it is refused
         spans = pd.to_timedelta(text.where(text.str.count(":") == 2), errors="coerce")
     for row in np.flatnonzero(spans.isna() & cells.notna()):

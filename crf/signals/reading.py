@@ -26,6 +26,7 @@ from crf.signals.naming import without_ending
 from qlayers.files.errors import FRAME, InputError, counted, only_if, some_of
 from qlayers.files.headers import is_among, name_key
 from qlayers.files.messages import left_out, note, warn
+from qlayers.files.numbers import since_1970
 from qlayers.files.progress import passing_bar
 from qlayers.files.tables import NoRowsError, Table, place_of, read_table
 from qlayers.files.text import composed
@@ -238,11 +239,11 @@ def _times(table: Table, column: str) -> np.ndarray:
     try:
         return table.numbers([column])[:, 0]
     except InputError as error:
-        dates = pd.to_datetime(table.text(column), format="ISO8601", utc=True, errors="coerce")
+        dates = since_1970(pd.Series(table.text(column)))
         if dates.hasnans:
             cure = "Times are numbers or like 2024-01-31 10:00:00.02; remove the column to do without them."
             raise InputError(f"{error} {cure}") from None
-        return (dates - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
+        return dates.dt.total_seconds().to_numpy()
 
 
 def _timed(signal: Signal, times: np.ndarray, rows: np.ndarray, table: Table, column: str) -> Signal:

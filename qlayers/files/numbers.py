@@ -90,12 +90,18 @@ class DecimalMarks:
         )
 
 
+def since_1970(text: pd.Series) -> pd.Series:
+    """Of ISO dates, as spans. A comma may mark the fraction of a second, and anything else is NaT."""
+    dates = pd.to_datetime(text.str.replace(",", "."), format="ISO8601", utc=True, errors="coerce")
+    return dates - pd.Timestamp(0, tz="UTC")
+
+
 def seconds_of_dates(cells: pd.Series) -> Float[np.ndarray, " rows"]:
     """From the first. They are ISO dates with a time, or times of day or spans such as 10:00:00.02. Others are NaN."""
     if cells.dtype.kind not in "mM":
         text = cells.astype(str).str.strip().str.replace(",", ".")
         text = text.where(text.str.contains(":"))
-        cells = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+        cells = since_1970(text)
         if cells.isna().all():
             cells = pd.to_timedelta(text, errors="coerce")
     return ((cells - cells.min()) / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)

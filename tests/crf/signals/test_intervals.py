@@ -51,6 +51,7 @@ def spelt(read):
         ("sequence,Begin Time (s),End Time (s),label\np,1,2.5,x\np,2.5,4,y\n", None, {"rate": 2}),
         ("sequence,start,end,label\np,101,102.5,x\np,102.5,104,y\n", HALVES + 100, {}),
         ("sequence,start,end,label\np,1,2.5,x\np,2.5,4,y\n", DATES, {}),
+        ("sequence,start,end,label\np,1,2.5,x\np,2.5,4,y\n", [date.replace(".", ",") for date in DATES], {}),
         ("sequence,start,end,label\np,0:00:01,0:00:02.5,x\np,0:00:02.5,0:00:04,y\n", DATES, {}),
         (f"sequence,start,end,label\np,{DATES[2]},{DATES[5]},x\np,{DATES[5]},2024-01-31T11:00:04+01:00,y\n", DATES, {}),
         (f"sequence,start,duration,label\np,{DATES[2]},1.5,x\np,{DATES[5]},1.5,y\n", DATES, {}),
