@@ -3,7 +3,6 @@
 import collections
 import functools
 import itertools
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,10 +16,11 @@ from crf.events.areas import Areas
 from crf.events.detector import Found
 from crf.events.quality import Quality
 from qlayers.files.errors import counted, only_if
-from qlayers.files.text import write_text
+from qlayers.files.writing import write_text
 from qlayers.gaze.channels import in_degrees, mean_gaze
+from qlayers.gaze.readers.formats import y_points_down
+from qlayers.gaze.readers.sitting import tells_of_lost_trials
 from qlayers.gaze.recording import Recording, is_simulated, run_start
-from qlayers.gaze.screen import PIXELS
 from qlayers.plots import plot_segments
 from qlayers.runs.report import Plot, ReportSection, as_page
 
@@ -28,7 +28,6 @@ TITLE = "Gaze events and data quality"
 _MOST_DRAWN = 100  # recordings
 _TRACE_SECONDS, _MOST_TRACES, _MOST_POINTS = 5.0, 2, 300
 _MOST_NAMED, _LONGEST_NAME = 20, 20  # areas and letters; more would cover each other
-_LOST_TRIALS = re.compile(r"Left out [\d,]+ trials? of .* without (gaze|samples)")
 
 
 def write_report(
@@ -48,7 +47,7 @@ def write_report(
         headline = f"Quality problems were found in {len(doubted):,} of {counted(len(found), 'recording')}."
         text = "Look at their traces before you use their events."
         sections.append(ReportSection("Problems", text, pd.DataFrame(doubted, columns=["Recording", "Problem"])))
-    if any(map(_LOST_TRIALS.match, notes)):
+    if any(map(tells_of_lost_trials, notes)):
         headline += " Trials with no gaze at all were left out, and are listed at the end."
     text = (
         "The sampling rate is measured from the file's own timestamps. Data loss is the share of the time without "
@@ -98,7 +97,7 @@ def _section(
     if len(fixations):
         shown = "Scanpath" + only_if(len(fixations) > _MOST_POINTS, f", first {_MOST_POINTS} fixations")
         own = None if areas is None else areas.of(found.recording.stimulus)
-        draw = functools.partial(_scanpath, fixations=fixations[:_MOST_POINTS], units=found.recording.units, areas=own)
+        draw = functools.partial(_scanpath, fixations=fixations[:_MOST_POINTS], recording=found.recording, areas=own)
         plots.append(Plot(f"Scanpath of {title}", draw, (4.4, 3.2), f"{shown}; size shows duration"))
     if len(saccades := saccades[(saccades["amplitude"] > 0) & (saccades["peak_velocity"] > 0)]):
         draw = functools.partial(_main_sequence, saccades=saccades[:: -(-len(saccades) // _MOST_POINTS)])
@@ -124,25 +123,25 @@ def _traces(found: Found, names: Sequence[str]) -> list[Plot]:
     return plots
 
 
-def _scanpath(axes: Axes, fixations: pd.DataFrame, units: str, areas: Areas | None) -> None:
+def _scanpath(axes: Axes, fixations: pd.DataFrame, recording: Recording, areas: Areas | None) -> None:
     axes.plot(fixations["x"], fixations["y"], color="0.6", lw=0.6, zorder=1)
     axes.scatter(fixations["x"], fixations["y"], 200 * fixations["duration"].clip(upper=3), alpha=0.5, lw=0)
     axes.annotate("start", fixations[["x", "y"]].iloc[0], fontsize=8)
     if areas is not None and len(areas.names):
-        _outlines(axes, areas, y_points_down=units == PIXELS)
-    axes.set(xlabel=f"x, {units}", ylabel=f"y, {units}")
+        _outlines(axes, areas, downwards=y_points_down(recording))
+    axes.set(xlabel=f"x, {recording.units}", ylabel=f"y, {recording.units}")
     axes.set_aspect("equal", "datalim")
-    axes.yaxis.set_inverted(units == PIXELS)  # as on a screen
+    axes.yaxis.set_inverted(y_points_down(recording))
 
 
-def _outlines(axes: Axes, areas: Areas, *, y_points_down: bool) -> None:
+def _outlines(axes: Axes, areas: Areas, *, downwards: bool) -> None:
     """The view takes in all of them, so that areas in other units than the gaze show as such."""
     (left, low), (right, high) = areas.low.T, areas.high.T
     corners = np.transpose([(left, low), (right, low), (right, high), (left, high)], (2, 0, 1))
     axes.add_collection(PolyCollection(list(corners), facecolor="none", edgecolor="C2", lw=0.8, gid="areas"))
     axes.autoscale_view()
     if len(areas.names) <= _MOST_NAMED:
-        for name, x, y in zip(areas.names, left, low if y_points_down else high, strict=True):
+        for name, x, y in zip(areas.names, left, low if downwards else high, strict=True):
             shown = " ".join(name.split())[:_LONGEST_NAME]
             axes.annotate(shown, (x, y), (2, -2), textcoords="offset points", va="top", fontsize=8, color="darkgreen")
 

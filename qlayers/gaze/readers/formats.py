@@ -18,6 +18,7 @@ from qlayers.gaze.readers.mapped import mapped_share, read_mapped
 from qlayers.gaze.readers.rows import Rows
 from qlayers.gaze.readers.sitting import Sitting
 from qlayers.gaze.recording import Recording
+from qlayers.gaze.screen import FRACTIONS, PIXELS
 from qlayers.gaze.settings import ColumnsConfig
 
 _Reader = Callable[[Path, str, ColumnsConfig], Recording | Rows | Sitting]
@@ -73,6 +74,7 @@ _ASC = r"^\*\* CONVERTED FROM|^START\s+\d[\d.]*\s+(LEFT|RIGHT)"
 _CORE = "^(?!.*(diameter|dispersion))" + _all_in_a_line(
     "(gaze_)?timestamp", "norm_pos_x|x_norm", "confidence|on_srf|on_surf"
 )
+_PUPIL_CORE = _table("Pupil Core", vendors.PUPIL_CORE, _CORE + "|" + _all_in_a_line("gaze_timestamp", "norm_pos_x"))
 _FORMATS = (
     _DIEM,
     _GAZEBASE,
@@ -91,10 +93,15 @@ _FORMATS = (
     Format("SMI", smi.read_smi, signature=r"\b[LRB] POR X \[px\]", states_subject=True),
     _table("SMI BeGaze", vendors.BEGAZE, r"Point of Regard (Left|Right|Binocular) X"),
     _GAZEPOINT,
-    _table("Pupil Core", vendors.PUPIL_CORE, _CORE + "|" + _all_in_a_line("gaze_timestamp", "norm_pos_x")),
+    _PUPIL_CORE,
     _table("Pupil Cloud", vendors.PUPIL_CLOUD, r"\bgaze (x \[px\]|position on surface x)"),
 )
 KNOWN = ", ".join(sorted(each.name for each in _FORMATS))
+
+
+def y_points_down(recording: Recording) -> bool:
+    """As on a screen. Of the formats in pixels or fractions, only Pupil Core's counts from the bottom."""
+    return recording.units in (PIXELS, FRACTIONS) and recording.format != _PUPIL_CORE.name
 
 
 def is_table(file: Path) -> bool:

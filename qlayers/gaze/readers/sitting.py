@@ -62,13 +62,13 @@ class Sitting:
                 if max(trial.first, span.first) < min(trial.stop, span.stop)
             ]
             if empty := sum(trial.first == trial.stop for trial in marked):
-                left_out(f"{counted(empty, 'trial')} of {self.whole.path} without samples.")
+                _leave_out_trials(empty, self.whole.path, "samples")
         elif idle := len(self.whole.samples) - sum(span.stop - span.first for span in spans):
             which = "whose trial or stimulus is empty, or is named in a single row"
             left_out(f"{counted(idle, 'sample')} of {self.whole.path} {which}.")
         trials = [self._rows(span, str(number)) for number, span in enumerate(spans, 1)]
         if lost := [f"{trial.start:.1f} s" for trial in trials if not trial.has_gaze]:
-            left_out(f"{counted(len(lost), 'trial')} of {self.whole.path} without gaze, at {some_of(lost)}.")
+            _leave_out_trials(len(lost), self.whole.path, f"gaze, at {some_of(lost)}")
         if len(lost) == len(trials):
             raise InputError("no trial has any gaze. Check the messages or columns that cut the trials.", file)
         return [trial for trial in trials if trial.has_gaze]
@@ -162,3 +162,12 @@ class Sitting:
 
 def _visit(block: Block) -> tuple[str, ...]:
     return tuple(block.labels.get(label, "") for label in ("subject", "session", "day"))
+
+
+def _leave_out_trials(count: int, path: str, lack: str) -> None:
+    left_out(f"{counted(count, 'trial')} of {path} without {lack}.")
+
+
+def tells_of_lost_trials(note: str) -> bool:
+    """Whether `_leave_out_trials` said this. The cache keeps the notes on a file as text."""
+    return bool(re.match(r"Left out [\d,]+ trials? of .* without ", note))

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from crf import events
 from crf.cli import apply_scrf
@@ -150,6 +151,22 @@ def test_the_report_draws_a_trials_own_areas_around_its_fixations():
     (fixations,) = [points(each) for each in scanpath.iter(f"{svg}path") if "stroke: #999999" in each.get("style", "")]
     shares = (fixations - corners.min(0)[None]) / np.ptp(corners, axis=0)[None]
     np.testing.assert_allclose(shares, [(0.25 + step / 2, 0.5) for step in range(8)], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("header", "top_is_zero"),
+    [("TIME,BPOGX,BPOGY,BPOGV", True), ("gaze_timestamp,norm_pos_x,norm_pos_y,confidence", False)],
+)
+def test_fractions_are_drawn_as_the_participant_saw_them(monkeypatch, header, top_is_zero):
+    """Gazepoint counts from the top left, and Pupil Core from the bottom left."""
+    position, plots = 0.5 + staircase() / 50, []
+    rows = np.column_stack([np.arange(len(position)) / 500, position, np.ones(len(position))])
+    np.savetxt("a.csv", rows, "%.6f", ",", header=header, comments="")
+    monkeypatch.setattr("qlayers.runs.report._image", lambda plot, _: plots.append(plot) or "")
+    apply_scrf(["--data=a.csv", "--out=events.tsv", "--report=report.html"])
+    (scanpath,) = [plot for plot in plots if plot.description.startswith("Scanpath")]
+    scanpath.draw(axes := Figure().subplots())
+    assert axes.yaxis_inverted() == top_is_zero
 
 
 @pytest.mark.usefixtures("undrawn_plots")
