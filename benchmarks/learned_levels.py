@@ -104,7 +104,7 @@ def on_diem(fold: Fold[Recording], seeds: int, quantiles: int, level_rate: float
         with tempfile.TemporaryDirectory() as folder:
             model = Identifier.fit(fold, config, Fitting(Path(folder), "levels"))[0]
         wrong = model.scores(fold.test).argmax(1) != model.people_of(fold.test)
-        levels = model.method.network.pool.levels  # type: ignore[union-attr]
+        levels = model.levels
         rows.append((model.validation["validation_error"], model.validation["validation_loss"], wrong, levels))
     return Outcome(*(np.array(each, float) for each in zip(*rows, strict=True)))
 

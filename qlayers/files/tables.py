@@ -22,7 +22,8 @@ from qlayers.files.headers import Header, arff_header, arff_rows, find_header, i
 from qlayers.files.messages import left_out, warn
 from qlayers.files.numbers import NO_NUMBER, DecimalMarks
 from qlayers.files.paths import PathLike, given_path
-from qlayers.files.text import read_text, replacing
+from qlayers.files.text import read_text
+from qlayers.files.writing import replacing
 
 TableLike: TypeAlias = PathLike | pd.DataFrame
 NO_ROWS = "there are no rows below the header. Add some, or give another file."

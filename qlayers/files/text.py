@@ -1,19 +1,16 @@
-"""Reading and writing text files, plain or compressed, within limits that keep a wrong file from filling the memory."""
+"""Reading text files, plain or compressed, within limits that keep a wrong file from filling the memory."""
 
 import contextlib
 import functools
 import gzip
 import io
-import json
 import lzma
-import os
 import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, Any
 
 from qlayers.files.errors import InputError
 from qlayers.files.sheets import is_sheet, sheet_text
@@ -122,41 +119,6 @@ def refuse_size(path: Path, stored: int, unpacked: int, most: int) -> None:
         if unpacked > max(size, times * stored):
             fault = f"this unpacks to over {times} times its size, as no recording does. If it is one, unpack it."
             raise InputError(fault, path)
-
-
-@contextlib.contextmanager
-def replacing(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
-    """Replaces the file in one step, so that neither a killed process nor a full disk leaves half of it.
-
-    A link in its place, or in that of the partial file, is replaced and not followed.
-    """
-    partial = partial_file(path)
-    try:
-        partial.unlink(missing_ok=True)
-        with partial.open("xb") if binary else partial.open("x", encoding="utf-8", newline="") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        if isinstance(error, OSError) and error.errno:  # a failed write names no file
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
-
-
-def partial_file(path: Path) -> Path:
-    return path.with_name(path.name + ".partial")
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text)
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def composed(name: str) -> str:

@@ -20,7 +20,7 @@ from typing_extensions import TypedDict
 
 from qlayers.files.errors import InputError
 from qlayers.files.messages import warn_of_storage
-from qlayers.files.text import replacing
+from qlayers.files.writing import replacing
 from qlayers.runs import hosts
 from qlayers.runs.stopping import signals_held
 

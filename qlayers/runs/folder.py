@@ -21,7 +21,8 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from qlayers.files.errors import InputError
 from qlayers.files.settings_files import read_toml
 from qlayers.files.tables import read_written_table, write_table
-from qlayers.files.text import partial_file, read_text, write_json, write_text
+from qlayers.files.text import read_text
+from qlayers.files.writing import partial_file, write_json, write_text
 from qlayers.runs.checkpoints import UNFINISHED
 from qlayers.runs.config import RunConfig
 from qlayers.runs.versions import version_of

@@ -15,7 +15,8 @@ import pandas as pd
 from qlayers.files.errors import InputError
 from qlayers.files.sections import flag_of
 from qlayers.files.tables import place_of
-from qlayers.files.text import read_text, write_text
+from qlayers.files.text import read_text
+from qlayers.files.writing import write_text
 from qlayers.runs import hosts
 from qlayers.runs.config import IN_MEMORY
 from qlayers.runs.devices import describe_device

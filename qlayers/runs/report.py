@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from qlayers.files.messages import noted
-from qlayers.files.text import read_text, write_text
+from qlayers.files.text import read_text
+from qlayers.files.writing import write_text
 from qlayers.runs.folder import RunFolder
 
 _STYLE: dict = {

@@ -15,7 +15,8 @@ import pandas as pd
 from qlayers.files.errors import InputError, some_of
 from qlayers.files.sections import flatten
 from qlayers.files.settings_files import read_toml
-from qlayers.files.text import read_text, write_text
+from qlayers.files.text import read_text
+from qlayers.files.writing import write_text
 from qlayers.runs.config import RunConfig
 from qlayers.runs.folder import RunFolder
 from qlayers.runs.recipes import resolve_config

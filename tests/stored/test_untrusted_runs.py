@@ -13,7 +13,7 @@ from crf import signals
 from crf.cli import apply_scrf, train_scrf
 from qlayers import InputError, biometrics
 from qlayers.biometrics.cli import apply_biometrics, train_biometrics
-from qlayers.files.text import write_text
+from qlayers.files.writing import write_text
 from qlayers.runs.folder import RunFolder
 from tests.stored.asking import load
 

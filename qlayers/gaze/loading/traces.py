@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qlayers.files.text import replacing
+from qlayers.files.writing import replacing
 from qlayers.gaze.events import true_spans
 from qlayers.gaze.recording import Dataset, Recording, is_simulated
 from qlayers.gaze.spacing import evenly_spaced

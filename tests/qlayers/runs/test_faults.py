@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 
 from qlayers.files.errors import InputError
 from qlayers.files.messages import StorageWarning
-from qlayers.files.text import write_text
+from qlayers.files.writing import write_text
 from qlayers.runs.checkpoints import Checkpoints, restore_model, save_model
 from qlayers.runs.exits import exit_statuses
 from qlayers.runs.stopping import signals_held
