@@ -80,7 +80,9 @@ class Draws(Sum):
         assert key is not None
         value = jnp.moveaxis(value, axis, 1)
         weights = value[:1] - finite_or_zero(value[:1].max(1, keepdims=True))  # a huge score would round the noise
-        drawn = jax.random.categorical(key, jnp.broadcast_to(weights, value[1:].shape), axis=1).astype(jnp.int32)
+        # The draws of `random.categorical`. Flat noise compiles in half the time, as the CPU unrolls short axes.
+        noise = jax.random.gumbel(key, (value[1:].size,), value.dtype).reshape(value[1:].shape)
+        drawn = lax.argmax(weights + noise, 1, jnp.int32)
         scores = jnp.take_along_axis(value[1:], drawn[:, None], axis=1)[:, 0]
         rank = lax.broadcasted_iota(jnp.int32, drawn.shape, 0)
         return jnp.concatenate([log_sum_exp(value[:1], 1), scores]), drawn * self.count + rank
