@@ -157,7 +157,7 @@ class TrialSpacer:
         ticks, is_astray = (each[rows] for each in self._ticks)
         if is_astray.any() or len(set(self.rates[first - 1 : stop])) > 1:
             before = rows.start - 1
-            follows = before >= 0 and self.rates[self.firsts.searchsorted(before, "right") - 1] == trial.rate
+            follows = before >= 0 and self.rates[int(self.firsts.searchsorted(before, "right")) - 1] == trial.rate
             earliest = int(self._ticks[0][before]) + 1 if follows else 0
             spaced, mended = _nearest_to_ticks(trial, trial.origin, resumes, earliest)
             ticks = np.round(trial.seconds * trial.rate)
