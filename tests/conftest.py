@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import jax
 import pytest
@@ -17,6 +18,13 @@ settings.load_profile("seeded")
 
 # No test, doctest or subprocess caches in the home folder. A test of a cache sets a folder of its own.
 os.environ["QLAYERS_CACHE"] = ""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unsynced_files():
+    """No test cuts the power, and files that were forced onto the disk are slow to write and slower to remove."""
+    with mock.patch.object(os, "fsync", os.fstat):  # which also fails on a closed file
+        yield
 
 
 @pytest.fixture
