@@ -59,8 +59,9 @@ def _accuracy(lineup: Lineup, scores: Scores, metrics: Mapping[str, Any]) -> Rep
     if paper:
         table["In the paper"] = [f"{paper[name]:.3f}" if name in paper else "" for name in estimates]
         text += (
-            " The paper tested on the challenge's validation set, which is not available. So its figures and "
-            "ours come from different tests: compare the order of the models, not the two columns."
+            " In a model's name, the first digit counts its states, 2M adds two hidden modes to each, and T adds "
+            "scores for transitions. The paper tested on the challenge's validation set, which is not available. "
+            "So its figures and ours come from different tests: compare the order of the models, not the two columns."
         )
     inches = (6.4, max(1.8, 1 + 0.3 * len(lineup.systems)))
     plot = Plot("Accuracies with intervals", functools.partial(plot_accuracy, metrics=metrics), inches)
