@@ -104,7 +104,8 @@ class Verifier:
 
         encoded = Encoded(validation, encoder(validation.gaze))
         reference = Reference.of(encoder, training, config.seed, encoded)
-        reference = dataclasses.replace(reference, discounted=reference.screening.unnoticed)
+        if config.method == "verify":  # EKYT's embedding is not whitened, so quirks share its main axes with people
+            reference = dataclasses.replace(reference, discounted=reference.screening.unnoticed)
         ways = itertools.product(["cosine", "wasserstein"] if len(encoder.levels) else ["cosine"], [True, False])
         scorers = {way: reference.scorer(encoder, *way) for way in ways}
         comparisons: list = [

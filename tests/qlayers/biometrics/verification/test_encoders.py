@@ -156,4 +156,10 @@ def test_ekyt_trains_and_is_stored(tmp_path, aggregation, comparison):
     else:
         with pytest.raises(InputError, match="no quantile layer"):
             biometrics.quantile_levels(run)
+        assert len(run.model.screening.unnoticed)  # which verify would discount
+        vectors = np.random.default_rng(0).normal(size=(50, 128))
+        templates = run.model.scorer.described(vectors, np.ones(50))
+        np.testing.assert_allclose(
+            run.model.scorer(templates, templates), 1 - cdist(vectors, vectors, "cosine"), atol=1e-6
+        )
     assert "simulated data" in run.report.read_text("utf-8")
