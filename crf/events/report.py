@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from crf.events.areas import Areas
 from crf.events.detector import Found
@@ -22,6 +21,7 @@ from qlayers.gaze.readers.formats import y_points_down
 from qlayers.gaze.readers.sitting import tells_of_lost_trials
 from qlayers.gaze.recording import Recording, is_simulated, run_start
 from qlayers.plots import plot_segments
+from qlayers.plots.ticks import label_log_axis
 from qlayers.runs.report import Plot, ReportSection, as_page
 
 TITLE = "Gaze events and data quality"
@@ -148,6 +148,5 @@ def _outlines(axes: Axes, areas: Areas, *, downwards: bool) -> None:
 
 def _main_sequence(axes: Axes, saccades: pd.DataFrame) -> None:
     axes.loglog(saccades["amplitude"], saccades["peak_velocity"], ".", color="C1", alpha=0.6)
-    for axis in (axes.xaxis, axes.yaxis):
-        ticks = LogLocator(subs=(1, 3))
-        axis.set(major_locator=ticks, major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+    label_log_axis(axes.xaxis)
+    label_log_axis(axes.yaxis)

@@ -8,7 +8,8 @@ import pandas as pd
 from jaxtyping import ArrayLike, Float, Int, Real
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from qlayers.plots.ticks import label_log_axis
 
 _GREYS = ("0.1", "0.55", "0.75")
 _MOST_IN_LEGEND, _MOST_WITH_COUNTS, _MOST_TICKS = 8, 8, 45
@@ -104,12 +105,7 @@ def plot_durations(axes: Axes, durations: Mapping[str, Real[ArrayLike, " _segmen
         steps = np.quantile(lasting, shares, method="inverted_cdf") if len(lasting) else shares * np.nan
         axes.step(steps, shares, label=f"{name} ({len(lasting):,})")
     axes.set(xscale="log", xlabel="duration", ylabel="cumulative share")
-    low, high = axes.get_xlim()
-    axes.xaxis.set(
-        major_locator=LogLocator(subs=(1, 3) if high > 30 * low else (1, 2, 3, 5)),
-        major_formatter=StrMethodFormatter("{x:g}"),
-        minor_formatter=NullFormatter(),
-    )
+    label_log_axis(axes.xaxis)
     axes.legend(fontsize=8)
 
 

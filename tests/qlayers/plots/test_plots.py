@@ -72,6 +72,18 @@ def test_durations_are_cumulative_and_levels_are_by_filter():
     assert right.collections[0].get_offsets().tolist() == [[1, 0.1], [1, 0.2], [2, 0.3], [2, 0.4]]
 
 
+@pytest.mark.parametrize("span", [1, 1.2, 2, 4, 5, 10, 25, 100, 1000, 1e5, 1e9])
+def test_a_logarithmic_axis_of_any_span_has_numbers_to_read_it_by(axes, span):
+    for shortest in (0.0037, 1, 3300):
+        axes.clear()
+        plot_durations(axes, {"true": [shortest, shortest * span]})
+        low, high = axes.get_xlim()
+        shown = {
+            at: text.get_text() for text in axes.get_xticklabels() if low <= (at := text.get_position()[0]) <= high
+        }
+        assert 2 <= len(shown) <= 8 and [float(text) for text in shown.values()] == pytest.approx(list(shown))
+
+
 def test_errors_of_two_runs_both_stay_in_view(axes):
     plot_errors(axes, {"identification_error": {"1": 0.6, "2": 0.4}, "standard_error": {"1": 0.1, "2": 0.1}})
     plot_errors(axes, {"identification_error": {"1": 0.1}, "standard_error": {"1": None}}, label="better")
