@@ -41,7 +41,7 @@ def main(folder: str, recording: str) -> None:
         (seconds,) = gallery.enrol(recording, subject="wanted").values()
         print(f"The first call, which enrols {seconds:.0f} s of gaze: {time.perf_counter() - started:.2f} s")
         fill(gallery.path, run.model)
-        warnings.filterwarnings("ignore", "this gaze was enrolled")  # only the time counts here
+        warnings.filterwarnings("ignore", ".*this gaze was enrolled")  # only the time counts here
         times = []
         for _ in range(1 + ROUNDS):
             started = time.perf_counter()

@@ -1,4 +1,5 @@
 import logging
+import warnings
 
 import pytest
 
@@ -24,6 +25,15 @@ def test_training_logs_and_warns_and_keeps_both_as_notes(caplog, capsys):
 @pytest.mark.filterwarnings("error")
 def test_check_returns_its_warnings():
     assert "Warning: training and test have parts" in biometrics.check(data=gaze.simulate(people=2, videos=1))
+
+
+@pytest.mark.parametrize("pattern", [".*the scores are", "Warning: the scores are"])
+def test_a_filter_silences_one_warning(pattern):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        warnings.filterwarnings("ignore", pattern)
+        warn("the scores are optimistic")
+        warn("a trial is lost")
+    assert [str(each.message) for each in caught] == ["a trial is lost"]
 
 
 def test_what_is_noted_is_said_once(caplog):
